@@ -1,0 +1,52 @@
+"""Second-order training for Keras models, and the code behind the secondorder book.
+
+The names in ``__all__`` are the public interface. Each is loaded on first use, so importing the
+package imports neither TensorFlow nor Dask.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from secondorder.optim.result import Progress, Result, Stop
+from secondorder.optim.settings import CG, LBFGS, PCG, Brent, Wolfe
+
+if TYPE_CHECKING:
+    from secondorder.models.ratio import determination_ratio
+    from secondorder.optim.api import fit, minimize
+    from secondorder.optim.rmsprop import ClassicRMSprop
+    from secondorder.optim.svd import svd_initialize
+
+__version__ = "0.1.0"
+__all__ = [
+    "CG",
+    "LBFGS",
+    "PCG",
+    "Brent",
+    "ClassicRMSprop",
+    "Progress",
+    "Result",
+    "Stop",
+    "Wolfe",
+    "determination_ratio",
+    "fit",
+    "minimize",
+    "svd_initialize",
+]
+
+_LAZY = {
+    "ClassicRMSprop": "optim.rmsprop",
+    "determination_ratio": "models.ratio",
+    "fit": "optim.api",
+    "minimize": "optim.api",
+    "svd_initialize": "optim.svd",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'secondorder' has no attribute {name!r}")
+    return getattr(import_module(f"secondorder.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,1 @@
+"""Real data sets and readers for users' files."""

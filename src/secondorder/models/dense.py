@@ -1,0 +1,80 @@
+"""Stacks of Dense layers, and the teacher networks that make problems with a known minimum."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import keras
+
+Weights = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A network with hidden activations (1 - leak) tanh(z) + leak z and a linear output."""
+
+    sizes: tuple[int, ...]
+    bias: bool = True
+    leak: float = 0.0
+
+    @property
+    def parameters(self) -> int:
+        return sum((fan_in + self.bias) * fan_out for fan_in, fan_out in pairwise(self.sizes))
+
+    def build(self, dtype: str) -> keras.Model:
+        """The Keras model, with zero weights."""
+        import keras
+
+        leak = self.leak
+
+        def leaky(z: Any) -> Any:
+            return (1 - leak) * keras.ops.tanh(z) + leak * z
+
+        activations = [leaky if leak else "tanh"] * (len(self.sizes) - 2) + [None]
+        layers = [
+            keras.layers.Dense(units, activation, self.bias, "zeros", dtype=dtype)
+            for units, activation in zip(self.sizes[1:], activations, strict=True)
+        ]
+        return keras.Sequential([keras.Input(self.sizes[:1], dtype=dtype), *layers])
+
+    def glorot(self, rng: np.random.Generator) -> Weights:
+        """Glorot-uniform kernels and zero biases, as Keras starts a Dense layer."""
+        weights = []
+        for fan_in, fan_out in pairwise(self.sizes):
+            limit = math.sqrt(6 / (fan_in + fan_out))
+            weights.append(rng.uniform(-limit, limit, (fan_in, fan_out)))
+            if self.bias:
+                weights.append(np.zeros(fan_out))
+        return weights
+
+    def uniform(self, rng: np.random.Generator, factor: float) -> Weights:
+        """Every weight within ±factor/sqrt(n), where n counts a unit's inputs and its bias."""
+        weights = []
+        for fan_in, fan_out in pairwise(self.sizes):
+            limit = factor / math.sqrt(fan_in + self.bias)
+            weights.append(rng.uniform(-limit, limit, (fan_in, fan_out)))
+            if self.bias:
+                weights.append(rng.uniform(-limit, limit, fan_out))
+        return weights
+
+    def predict(self, weights: Weights, x: np.ndarray) -> np.ndarray:
+        """The forward pass in NumPy."""
+        stride = 1 + self.bias
+        for i in range(0, len(weights), stride):
+            if i:
+                x = (1 - self.leak) * np.tanh(x) + self.leak * x
+            x = x @ weights[i] + (weights[i + 1] if self.bias else 0)
+        return x
+
+    def examples(
+        self, weights: Weights, rng: np.random.Generator, rows: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs from U(-1, 1), and what this network with ``weights`` makes of them."""
+        x = rng.uniform(-1, 1, (rows, self.sizes[0]))
+        return x, self.predict(weights, x)

@@ -1,0 +1,40 @@
+"""What a line search is given, and what it returns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from secondorder.optim.objective import Tensor
+
+
+class Line(NamedTuple):
+    """The loss along a direction, as a function of the step."""
+
+    value: Callable[[Tensor], Tensor]
+    value_and_gradient: Callable[[Tensor], tuple[Tensor, Tensor]]
+    direction: Tensor
+    loss: Tensor
+    gradient: Tensor
+    slope: Tensor
+
+
+class Found(NamedTuple):
+    """The chosen step, which is 0 where the search failed, and what it cost."""
+
+    step: Tensor
+    loss: Tensor
+    gradient: Tensor
+    slope: Tensor
+    gradients: Tensor
+    forwards: Tensor
+    unbounded: Tensor
+
+
+def choose(condition: Tensor, yes: Any, no: Any) -> Any:
+    """``tf.where`` over equal structures of tensors."""
+    return tf.nest.map_structure(lambda a, b: tf.where(condition, a, b), yes, no)
+
+
+def count(value: Any) -> Tensor:
+    return tf.cast(value, tf.int64)

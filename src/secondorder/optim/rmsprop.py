@@ -1,0 +1,37 @@
+"""RMSprop as Keras computed it when the dissertation's experiments ran."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+
+@keras.saving.register_keras_serializable("secondorder")
+class ClassicRMSprop(keras.optimizers.Optimizer):
+    """RMSprop that divides by sqrt(v) + epsilon.
+
+    Keras 3 divides by sqrt(v + epsilon), which damps every gradient entry below 3e-4 and ends ten
+    times higher on the dissertation's problems.
+    """
+
+    def __init__(
+        self, learning_rate: float = 0.001, rho: float = 0.9, epsilon: float = 1e-7, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.rho = rho
+        self.epsilon = epsilon
+
+    def build(self, variables: Any) -> None:
+        if not self.built:
+            super().build(variables)
+            self._squares = [self.add_variable_from_reference(v, "square") for v in variables]
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        square = self._squares[self._get_variable_index(variable)]
+        gradient = ops.convert_to_tensor(gradient, variable.dtype, sparse=False)
+        self.assign(square, self.rho * square + (1 - self.rho) * gradient * gradient)
+        rate = ops.cast(learning_rate, variable.dtype)
+        self.assign_sub(variable, rate * gradient / (ops.sqrt(square) + self.epsilon))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "rho": self.rho, "epsilon": self.epsilon}

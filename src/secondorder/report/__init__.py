@@ -1,0 +1,1 @@
+"""Printed-versus-reproduced tables, verdicts and plot style."""

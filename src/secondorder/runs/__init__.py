@@ -1,0 +1,1 @@
+"""Specs, records, the store and sweeps."""

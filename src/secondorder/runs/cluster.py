@@ -1,0 +1,92 @@
+"""The Dask workers that a sweep runs on: a local cluster, or one that already exists."""
+
+import logging
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, WorkerPlugin
+from distributed.system import MEMORY_LIMIT
+from threadpoolctl import threadpool_limits
+
+WORKER_BYTES = 3 * 2**30
+# Threads change the order of sums. With one each, any number of workers gives the same numbers.
+ONE_THREAD = dict.fromkeys(
+    (
+        "TF_NUM_INTRAOP_THREADS",
+        "TF_NUM_INTEROP_THREADS",
+        "NPROC",
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+    ),
+    "1",
+)
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that CUDA would show, found without loading TensorFlow."""
+    if (chosen := os.getenv("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu.strip() for gpu in chosen.split(",") if gpu.strip() not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, check=False)
+    return [str(i) for i in range(sum(x.startswith("GPU ") for x in listing.stdout.splitlines()))]
+
+
+def default_workers() -> int:
+    return len(visible_gpus()) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+
+
+class _Prepare(WorkerPlugin):
+    """Runs in each worker, restarted ones too, before its first run imports TensorFlow."""
+
+    name = "secondorder"
+
+    def __init__(self, gpus: list[str]) -> None:
+        self.gpus = gpus
+
+    def setup(self, worker: Any) -> None:
+        os.environ.update(ONE_THREAD, TF_FORCE_GPU_ALLOW_GROWTH="true")
+        threadpool_limits(1)
+        if self.gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus[int(worker.name) % len(self.gpus)]
+
+
+@contextmanager
+def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        if scheduler:
+            try:
+                client = stack.enter_context(Client(scheduler, timeout=10, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise ConnectionError(
+                    f"No Dask scheduler answers at {scheduler}: {error}"
+                ) from None
+        else:
+            # A long compiled call must not look like a dead worker.
+            quiet = {
+                "distributed.scheduler.worker-ttl": None,
+                "distributed.worker.profile.enabled": False,
+            }
+            stack.enter_context(dask.config.set(quiet))
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                worker_dashboard_address="127.0.0.1:0",
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+                local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
+            )
+            stack.enter_context(cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        client.register_plugin(_Prepare([] if scheduler else visible_gpus()))
+        yield client

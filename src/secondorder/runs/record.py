@@ -1,0 +1,83 @@
+"""A record is a spec, what its run measured, and where the numbers came from."""
+
+import functools
+import math
+import os
+import platform
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from secondorder.runs.spec import Context, Spec
+
+FORMAT = 1
+Record = dict[str, Any]
+_LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax")
+# Runs share cached models and measure the process's CPU time, so a process makes one at a time.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@functools.cache
+def _commit() -> str | None:
+    """The package's commit, marked where its code differs from it; None outside a checkout."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "-C", str(Path(__file__).parents[1]), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    try:
+        git("ls-files", "--error-unmatch", "__init__.py")
+        changed = git("status", "--porcelain", ".")
+        return git("rev-parse", "--short=12", "HEAD") + ("+modified" if changed else "")
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _device() -> str:
+    if (tf := sys.modules.get("tensorflow")) and os.getenv("KERAS_BACKEND") != "jax":
+        if gpus := tf.config.list_physical_devices("GPU"):
+            return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU"))
+    elif (jax := sys.modules.get("jax")) and jax.default_backend() != "cpu":
+        return str(jax.devices()[0].device_kind)
+    return f"CPU {platform.machine()}"
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON: seven significant digits, and null for what is not finite."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, float | np.floating):
+        return float(f"{value:.7g}") if math.isfinite(value) else None
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def make_record(spec: Spec, context: Context) -> Record:
+    with _ONE_AT_A_TIME:
+        commit = _commit()
+        wall, cpu = time.perf_counter(), time.process_time()
+        outcome = spec.run(context)
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return {
+        "format": FORMAT,
+        "key": spec.key,
+        "kind": spec.kind,
+        "revision": spec.revision,
+        "spec": spec.fields(),
+        "measurements": _plain(outcome.measurements),
+        "curve": _plain(outcome.curve),
+        "provenance": {
+            "commit": commit,
+            "versions": {n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
+            "data": outcome.data_hash,
+            "device": _device(),
+            "seconds": round(wall, 2),
+            "cpu_seconds": round(cpu, 2),
+        },
+    }

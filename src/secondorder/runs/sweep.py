@@ -1,0 +1,98 @@
+"""Run a list of specs, with one progress bar, handing each record over as it finishes."""
+
+import importlib.util
+import sys
+import uuid
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+
+from tqdm import tqdm
+
+from secondorder.runs.quiet import import_quietly
+from secondorder.runs.record import Record, make_record
+from secondorder.runs.spec import Context, Spec
+
+Finished = Generator[tuple[Spec, Record | str], None, None]
+
+
+class SweepError(RuntimeError):
+    """Some runs raised. All the others were saved."""
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _attempt(spec: Spec, context: Context) -> Record | str:
+    try:
+        import_quietly("keras")
+        return make_record(spec, context)
+    except Exception as error:
+        return _describe(error)
+
+
+def _on_cluster(
+    specs: Sequence[Spec], context: Context, workers: int | None, scheduler: str | None
+) -> Finished:
+    from distributed import as_completed
+
+    from secondorder.runs.cluster import connect, default_workers
+
+    with connect(min(workers or default_workers(), len(specs)), scheduler) as client:
+        sweep = uuid.uuid4().hex[:8]
+        futures = {
+            client.submit(_attempt, spec, context, key=f"run-{sweep}{spec.key}", priority=-i): spec
+            for i, spec in enumerate(specs)
+        }
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except Exception as error:  # such as a run that killed every worker that tried it
+                result = _describe(error)
+            yield futures[future], result
+            future.release()
+
+
+def sweep(
+    specs: Sequence[Spec],
+    save: Callable[[Record], object],
+    context: Context,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> None:
+    """Run ``specs``, the longest first. Without Dask installed they run in this process."""
+    if not specs:
+        return
+    specs = sorted(specs, key=lambda spec: -spec.cost())
+    finished: Finished
+    if importlib.util.find_spec("distributed"):
+        finished = _on_cluster(specs, context, workers, scheduler)
+    elif scheduler or (workers or 1) > 1:
+        raise SweepError("Several workers need Dask. Install it, or pass --workers 1.")
+    else:
+        finished = ((spec, _attempt(spec, context)) for spec in specs)
+
+    failures = []
+    # The bar advances by cost, which makes its time estimate fair. It writes to the process's own
+    # stderr, which is the terminal even under papermill.
+    bar = tqdm(
+        total=sum(spec.cost() for spec in specs),
+        file=sys.__stderr__,
+        desc=f"0/{len(specs)} runs",
+        bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
+        smoothing=0,
+        mininterval=0.2 if sys.__stderr__ and sys.__stderr__.isatty() else 20,
+    )
+    with bar, closing(finished):
+        for done, (spec, result) in enumerate(finished, 1):
+            if isinstance(result, str):
+                failures.append(f"  {spec}: {result}")
+            else:
+                save(result)
+            bar.set_description_str(f"{done}/{len(specs)} runs", refresh=False)
+            bar.update(min(spec.cost(), bar.total - bar.n))
+    if failures:
+        raise SweepError(
+            f"{len(failures)} of {len(specs)} runs failed; the others are saved.\n"
+            + "\n".join(failures)
+        )

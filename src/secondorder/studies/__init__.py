@@ -1,0 +1,1 @@
+"""One study a chapter: parameters to specs, a spec to measurements, and records to claims."""

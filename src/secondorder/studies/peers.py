@@ -1,0 +1,167 @@
+"""Other people's optimisers on the same dense least-squares problems, in float64.
+
+Each stops once its loss reaches ``target`` or its gradients are spent, and reports like ``so.fit``.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.optimize
+
+from secondorder.models.dense import Stack, Weights
+
+Gradient = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class PeerResult:
+    x: np.ndarray
+    history: pd.DataFrame  # gradients, seconds and loss: the start, then a row an iteration
+    compile_seconds: float = 0.0
+
+
+def flatten(weights: Weights) -> np.ndarray:
+    return np.concatenate([np.ravel(w) for w in weights])
+
+
+def unflatten(flat: np.ndarray, like: Weights) -> Weights:
+    pieces = np.split(flat, np.cumsum([w.size for w in like])[:-1])
+    return [piece.reshape(w.shape) for piece, w in zip(pieces, like, strict=True)]
+
+
+def numpy_gradient(stack: Stack, like: Weights, x: np.ndarray, y: np.ndarray) -> Gradient:
+    """Backpropagation by hand, on BLAS."""
+    if stack.leak:
+        raise ValueError("The NumPy gradient covers plain tanh networks only.")
+    stride = 1 + stack.bias
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = unflatten(flat, like)
+        kernels, inputs = weights[::stride], [x]
+        for i, kernel in enumerate(kernels):
+            z = inputs[-1] @ kernel
+            if stack.bias:
+                z += weights[2 * i + 1]
+            inputs.append(np.tanh(z, out=z) if i < len(kernels) - 1 else z)
+        delta = inputs.pop()
+        delta -= y
+        loss = float(np.vdot(delta, delta)) / delta.size
+        delta *= 2 / delta.size
+        gradient: Weights = []
+        for i in reversed(range(len(kernels))):
+            gradient[:0] = [inputs[i].T @ delta, *([delta.sum(0)] if stack.bias else [])]
+            if i:
+                delta = delta @ kernels[i].T
+                delta *= 1 - inputs[i] ** 2
+        return loss, flatten(gradient)
+
+    return loss_and_gradient
+
+
+def bridged_gradient(model: Any, like: Weights, x: np.ndarray, y: np.ndarray) -> Gradient:
+    """The dissertation's route: copy SciPy's vector into a Keras model, and its gradient back."""
+    import tensorflow as tf
+
+    inputs, targets = tf.constant(x), tf.constant(y)
+
+    @tf.function(autograph=False)
+    def evaluate() -> Any:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(inputs) - targets))
+        return loss, tape.gradient(loss, model.trainable_variables)
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        model.set_weights(unflatten(flat, like))
+        loss, gradient = evaluate()
+        return float(loss), flatten([g.numpy() for g in gradient])
+
+    return loss_and_gradient
+
+
+def _history(rows: list[tuple[int, float, float]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["gradients", "seconds", "loss"])
+
+
+def scipy_minimize(
+    method: str,
+    gradient: Gradient,
+    start: Weights,
+    max_gradients: float = np.inf,
+    target: float = -np.inf,
+    **options: Any,
+) -> PeerResult:
+    """SciPy's "CG" or "L-BFGS-B". Its own stopping tests are off unless ``options`` set them."""
+    best = flatten(start)
+    clock = time.perf_counter()
+    rows = [(0, 0.0, gradient(best)[0])]
+    warm_up, clock = time.perf_counter() - clock, time.perf_counter()
+    calls = 0
+
+    def counted(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal calls
+        calls += 1
+        return gradient(flat)
+
+    def log(intermediate_result: Any) -> None:
+        nonlocal best
+        if calls <= max_gradients:
+            best = intermediate_result.x.copy()
+            rows.append((calls, time.perf_counter() - clock, float(intermediate_result.fun)))
+        if calls >= max_gradients or intermediate_result.fun <= target:
+            raise StopIteration
+
+    off = {"gtol": 0, "maxiter": 10**9} | ({} if method == "CG" else {"ftol": 0, "maxfun": 10**9})
+    scipy.optimize.minimize(
+        counted, best, jac=True, method=method, callback=log, options=off | options
+    )
+    return PeerResult(best, _history(rows), warm_up)
+
+
+def optax_lbfgs(
+    start: Weights, x: np.ndarray, y: np.ndarray, max_gradients: int, target: float = -np.inf
+) -> PeerResult:
+    """optax's L-BFGS at its defaults on a tanh stack with biases, one jitted call an iteration."""
+    import jax
+    import jax.numpy as jnp
+    import optax
+
+    jax.config.update("jax_enable_x64", True)
+    solver = optax.lbfgs()
+
+    def step(weights: Any, state: Any, x: Any, y: Any) -> Any:
+        def loss(weights: Any) -> Any:
+            z = x @ weights[0] + weights[1]
+            for kernel, bias in zip(weights[2::2], weights[3::2], strict=True):
+                z = jnp.tanh(z) @ kernel + bias
+            return jnp.mean((z - y) ** 2)
+
+        value, grad = optax.value_and_grad_from_state(loss)(weights, state=state)
+        updates, state = solver.update(grad, state, weights, value=value, grad=grad, value_fn=loss)
+        trials, after = (optax.tree.get(state, name) for name in ("num_linesearch_steps", "value"))
+        return optax.apply_updates(weights, updates), state, jnp.array([value, after, trials])
+
+    clock = time.perf_counter()
+    data = jnp.asarray(x), jnp.asarray(y)
+
+    def fresh() -> Any:
+        weights = [jnp.array(w) for w in start]
+        return weights, jax.tree.map(jnp.array, solver.init(weights))
+
+    jitted = jax.jit(step, donate_argnums=(0, 1))
+    # Twice, because the first step changes the state's weak types and so compiles again.
+    jax.block_until_ready(jitted(*jitted(*fresh(), *data)[:2], *data))
+    weights, state = fresh()
+    compile_seconds, clock = time.perf_counter() - clock, time.perf_counter()
+    rows: list[tuple[int, float, float]] = []
+    calls = 1
+    while calls < max_gradients and (not rows or rows[-1][2] > target):
+        weights, state, report = jitted(weights, state, *data)
+        before, after, trials = np.asarray(report)
+        calls += int(trials)
+        rows += [] if rows else [(0, 0.0, before)]
+        rows.append((calls, time.perf_counter() - clock, after))
+    return PeerResult(flatten(weights), _history(rows), compile_seconds)

@@ -1,0 +1,131 @@
+"""Look a study's runs up, make the missing ones, and hand them over as DataFrames."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import pandas as pd
+
+from secondorder import paths
+from secondorder.runs.record import Record
+from secondorder.runs.spec import Context, Spec
+from secondorder.runs.store import Store
+from secondorder.runs.sweep import sweep
+from secondorder.studies.parameters import ParameterError, Parameters
+
+STUDIES = ("capacity", "svd", "precision", "beyond")
+# Beyond this, only `secondorder run` or fresh=True starts training.
+SURPRISE_SECONDS = 900
+Grid = Mapping[str, Sequence[Spec]]  # named parts of a study; a spec may serve several
+
+
+class MissingRecords(RuntimeError):
+    """A build needs runs that nobody has asked to train."""
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} seconds"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A grid's records."""
+
+    grid: Grid
+    records: Mapping[str, Record]
+
+    def __getitem__(self, part: str) -> pd.DataFrame:
+        """A row a run: its key, spec, measurements and CPU time."""
+        found = [self.records[spec.key] for spec in self.grid[part]]
+        return pd.DataFrame(
+            {
+                "key": r["key"],
+                **r["spec"],
+                **r["measurements"],
+                "cpu_seconds": r["provenance"]["cpu_seconds"],
+            }
+            for r in found
+        )
+
+    def curves(self, runs: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        """A row for each stored point of these runs' curves, with the runs' ``columns``."""
+        points = pd.concat(
+            pd.DataFrame(self.records[key]["curve"]).assign(key=key) for key in runs["key"]
+        )
+        return points.merge(runs[["key", *columns]], on="key")
+
+
+class Study:
+    """A study with its parameters checked and its runs looked up. Nothing trains until asked."""
+
+    def __init__(self, name: str, given: Mapping[str, Any]) -> None:
+        self.name = name
+        self.module = self.load(name)
+        self.parameters: Parameters = self.module.Parameters.parse(given)
+        self.grid: Grid = self.module.grid(self.parameters)
+        self.specs = {spec.key: spec for part in self.grid.values() for spec in part}
+        self.store = Store(self.parameters.results / f"{name}.jsonl")
+        unshipped = self.parameters.fresh or self.parameters.quick
+        self.shipped = {} if unshipped else Store(paths.RECORDED / f"{name}.jsonl").records
+        self.context = Context(
+            getattr(self.parameters, "data_dir", None), self.parameters.results / "checkpoints"
+        )
+
+    @staticmethod
+    def load(name: str) -> Any:
+        if name not in STUDIES:
+            raise ParameterError(f"Unknown study {name!r}. Valid studies: {', '.join(STUDIES)}.")
+        return import_module(f"secondorder.studies.{name}")
+
+    @property
+    def records(self) -> dict[str, Record]:
+        return self.store.records | self.shipped
+
+    def missing(self) -> list[Spec]:
+        records = self.records
+        return [spec for key, spec in self.specs.items() if key not in records]
+
+    def summary(self) -> str:
+        missing = self.missing()
+        text = (
+            f"{self.name} at the {self.parameters.scale} scale: {len(self.specs):,} runs, "
+            f"{len(self.specs) - len(missing):,} recorded, {len(missing):,} missing."
+        )
+        cost = duration(sum(spec.cost() for spec in missing))
+        return f"{text} Estimated time: {cost} on one core." if missing else text
+
+    def command(self) -> str:
+        """The command that makes this study's missing runs."""
+        words = ["secondorder", "run", self.name, "--scale", self.parameters.scale]
+        for name, value in self.parameters.overrides.items():
+            text = f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else str(value)
+            words += ["-p", name, text]
+        if self.parameters.results_dir:
+            words += ["--results", str(self.parameters.results_dir)]
+        return shlex.join(words)
+
+    def refuse_surprises(self) -> None:
+        parameters, missing = self.parameters, self.missing()
+        short = parameters.overrides and sum(s.cost() for s in missing) <= SURPRISE_SECONDS
+        if missing and not (parameters.quick or parameters.fresh or short):
+            raise MissingRecords(f"{self.summary()} Make them with:\n  {self.command()}")
+
+    def run(self) -> Runs:
+        if missing := self.missing():
+            for spec in missing:
+                if reason := spec.unavailable(self.context):
+                    raise MissingRecords(reason)
+            self.store.add(None)
+            sweep(
+                missing,
+                self.store.add,
+                self.context,
+                self.parameters.workers,
+                self.parameters.scheduler,
+            )
+        return Runs(self.grid, self.records)

@@ -1,0 +1,61 @@
+"""What the dense studies share: cached models, method revisions, cost guesses and thin curves."""
+
+import functools
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import secondorder as so
+from secondorder.models.dense import Stack
+
+# Raise a method's number with any change that alters its results. The number is in its runs' keys.
+REVISIONS = {
+    "none": 1,
+    "sgd": 1,
+    "adadelta": 1,
+    "rmsprop": 1,
+    "adam": 1,
+    "cg": 1,
+    "cg-brent": 1,
+    "pcg": 1,
+    "lbfgs": 1,
+    "scipy-cg": 1,
+    "scipy-lbfgs": 1,
+    "bridged-cg": 1,
+    "optax-lbfgs": 1,
+}
+# Curves keep every one of their first steps, which is what `verify` retrains and compares.
+VERIFIED_STEPS = 5
+RTOL = {"float32": 1e-3, "float64": 1e-5}
+
+
+@functools.lru_cache(maxsize=4)
+def model_for(stack: Stack, dtype: str) -> Any:
+    """Runs of one shape share a model, and with it the compiled loops."""
+    return stack.build(dtype)
+
+
+def fit(*arguments: Any, **options: Any) -> so.Result:
+    """``so.fit``, where an interrupted run is never mistaken for a finished one."""
+    result = so.fit(*arguments, **options, progress=False)
+    if result.stop is so.Stop.INTERRUPTED:
+        raise KeyboardInterrupt
+    return result
+
+
+def gradient_seconds(stack: Stack, rows: int, dtype: str) -> float:
+    """A guess for one core that does 55 GFLOPS in float32 and half that in float64."""
+    products = [a * b for a, b in pairwise(stack.sizes)]
+    flops = rows * (6 * sum(products) - 2 * products[0] + 150 * sum(stack.sizes[1:-1]))
+    return 2e-5 + flops / (55e9 if dtype == "float32" else 27e9)
+
+
+def thin(history: pd.DataFrame, points: int, *columns: str) -> dict[str, list[float]]:
+    """About ``points`` rows of a history: half evenly spaced, half spaced by ratios."""
+    last = len(history) - 1
+    spaced = np.linspace(0, last, points // 2), np.geomspace(1, max(last, 1), points // 2)
+    steps = np.unique(np.concatenate([range(VERIFIED_STEPS + 1), *spaced]).round().astype(int))
+    steps = steps[steps <= last]
+    return {"step": steps.tolist()} | {c: history[c].iloc[steps].tolist() for c in columns}
