@@ -54,6 +54,33 @@ def _split(words: list[str], **options: Any) -> tuple[list[str], dict[str, Any]]
 
 
 @app.command(context_settings=_PAIRS)
+def build(
+    chapters: Annotated[
+        list[str] | None, typer.Argument(metavar="CHAPTER... [-p NAME VALUE]")
+    ] = None,
+    scale: Scale = "book",
+    fresh: Fresh = False,
+    out: Annotated[Path, typer.Option(help="Folder for the site and its tables.")] = Path("_build"),
+    results: Results = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the chapters (all by default) and render the site."""
+    from secondorder.book import build
+
+    with _plain_errors():
+        names, given = _split(
+            chapters or [],
+            scale=scale,
+            fresh=fresh,
+            results_dir=results,
+            workers=workers,
+            scheduler=scheduler,
+        )
+        print(f"Open {build(names, given, out)}")
+
+
+@app.command(context_settings=_PAIRS)
 def run(
     study: Annotated[list[str], typer.Argument(metavar="STUDY [-p NAME VALUE]...")],
     scale: Scale = "book",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -78,3 +79,40 @@ class Stack:
         """Inputs from U(-1, 1), and what this network with ``weights`` makes of them."""
         x = rng.uniform(-1, 1, (rows, self.sizes[0]))
         return x, self.predict(weights, x)
+
+
+def perceptron(
+    sizes: Sequence[int], activation: str, seed: int, decay: float = 0.0, dtype: str = "float32"
+) -> keras.Model:
+    """A stack with a linear output, started as is usual for its activation: He or Glorot."""
+    import keras
+
+    penalty = keras.regularizers.L2(decay) if decay else None
+    layers = [
+        keras.layers.Dense(
+            units,
+            activation if i < len(sizes) - 2 else None,
+            kernel_regularizer=penalty,
+            dtype=dtype,
+        )
+        for i, units in enumerate(sizes[1:])
+    ]
+    model = keras.Sequential([keras.Input((sizes[0],), dtype=dtype), *layers])
+    restart(model, activation, seed)
+    return model
+
+
+def restart(model: keras.Model, activation: str, seed: int) -> None:
+    """Give a ``perceptron`` the starting weights of ``seed``."""
+    sizes = model.inputs[0].shape[1], *(layer.units for layer in model.layers)
+    rng = np.random.default_rng([seed, *sizes])
+    weights = Stack(sizes).glorot(rng)
+    if activation == "relu":
+        weights[::2] = [rng.normal(0, math.sqrt(2 / len(w)), w.shape) for w in weights[::2]]
+    model.set_weights(weights)
+
+
+def equal_size(inputs: int, outputs: int, depth: int, parameters: int) -> tuple[int, ...]:
+    """The layer sizes with ``depth`` equal hidden layers that come closest to ``parameters``."""
+    candidates = (Stack((inputs, *[width] * depth, outputs)) for width in range(1, 4096))
+    return min(candidates, key=lambda stack: abs(stack.parameters - parameters)).sizes

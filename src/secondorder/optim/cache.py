@@ -22,6 +22,14 @@ from secondorder.optim.loop import Loop
 LOOPS_PER_OWNER = 8
 MAX_DEPTH = 8
 LIBRARIES = ("keras.", "tensorflow.", "numpy.", "scipy.")
+_BY_IDENTITY = (
+    type,
+    types.ModuleType,
+    tf.Tensor,
+    tf.Variable,
+    keras.KerasTensor,
+    tf.types.experimental.PolymorphicFunction,
+)
 
 _loops: weakref.WeakKeyDictionary[Any, list[tuple[Any, Loop]]] = weakref.WeakKeyDictionary()
 
@@ -59,8 +67,7 @@ def snapshot(value: Any, seen: set[int] | None = None, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [snapshot(item, seen, depth) for item in value]
     opaque = (
-        isinstance(value, type | types.ModuleType | tf.Tensor | tf.Variable | keras.KerasTensor)
-        or isinstance(value, tf.types.experimental.GenericFunction)
+        isinstance(value, _BY_IDENTITY)
         or (isinstance(value, types.FunctionType) and str(value.__module__).startswith(LIBRARIES))
         or not (hasattr(value, "__dict__") or isinstance(value, Mapping))
     )

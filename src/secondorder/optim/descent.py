@@ -5,7 +5,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from secondorder.optim.brent import brent
-from secondorder.optim.directions import ConjugateGradient, LimitedMemoryBFGS
+from secondorder.optim.directions import (
+    ConjugateGradient,
+    LimitedMemoryBFGS,
+    PredictingConjugateGradient,
+)
 from secondorder.optim.kronecker import Kronecker
 from secondorder.optim.line import Found, Line, count
 from secondorder.optim.loop import Limits, Loop, State, first_reason
@@ -39,6 +43,7 @@ class DescentLoop(Loop):
             if not isinstance(objective, ModelObjective):
                 raise ValueError("'pcg' needs a Keras model's layers: use fit, or 'cg' or 'lbfgs'.")
             self.kronecker = Kronecker(objective, method.damping)
+            self.directions = PredictingConjugateGradient()
             self.refresh_every = method.refresh
         if isinstance(search, Brent):
             self.least_epochs = 3
@@ -116,7 +121,8 @@ class DescentLoop(Loop):
             iterations=state.iterations + count(moved),
             gradients=gradients,
             equivalent_epochs=epochs,
-            failed_searches=state.failed_searches + count(failed),
+            failed_searches=state.failed_searches
+            + count(failed & (epochs > state.equivalent_epochs)),
             stop=first_reason(
                 (found.unbounded, Stop.UNBOUNDED),
                 ((~moved & cut_short), Stop.BUDGET),

@@ -31,6 +31,19 @@ def polak_ribiere_plus(scaled: Tensor, change: Tensor, previous_norm: Tensor) ->
     return tf.maximum(dot(scaled, change) / previous_norm, 0)
 
 
+def _conjugate(
+    gradient: Tensor, previous: Tensor, direction: Tensor, norm: Tensor, precondition: Precondition
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The next direction, gradient · preconditioned gradient, and slope. Norm 0 restarts."""
+    scaled = precondition(gradient)
+    beta = polak_ribiere_plus(scaled, gradient - previous, norm)
+    restart, norm = tf.equal(norm, 0), dot(gradient, scaled)
+    slope = beta * dot(direction, gradient) - norm
+    conjugate = ~restart & (slope < -LEAST_DESCENT * norm) & tf.math.is_finite(slope)
+    beta, slope = choose(conjugate, (beta, slope), (tf.zeros_like(beta), -norm))
+    return beta * direction - scaled, norm, slope
+
+
 class _Conjugate(NamedTuple):
     gradient: Tensor
     direction: Tensor
@@ -40,7 +53,7 @@ class _Conjugate(NamedTuple):
 
 
 class ConjugateGradient:
-    """Polak-Ribière+ directions, with or without a preconditioner."""
+    """Polak-Ribière+ directions, as the dissertation uses them."""
 
     slope_rtol = 0.1
 
@@ -49,14 +62,11 @@ class ConjugateGradient:
         return _Conjugate(gradient, tf.zeros_like(gradient), zero, zero, zero)
 
     def propose(self, gradient: Tensor, memory: _Conjugate, precondition: Precondition) -> Proposal:
-        scaled = precondition(gradient)
-        norm = dot(gradient, scaled)
-        beta = polak_ribiere_plus(scaled, gradient - memory.gradient, memory.norm)
-        slope = beta * dot(memory.direction, gradient) - norm
         known = memory.step > 0
-        conjugate = known & (slope < -LEAST_DESCENT * norm) & tf.math.is_finite(slope)
-        beta, slope = choose(conjugate, (beta, slope), (tf.zeros_like(beta), -norm))
-        direction = beta * memory.direction - scaled
+        norm = tf.where(known, memory.norm, tf.zeros_like(memory.norm))
+        direction, norm, slope = _conjugate(
+            gradient, memory.gradient, memory.direction, norm, precondition
+        )
         step = tf.cond(known, lambda: memory.step, lambda: _unit_step(direction))
         memory = _Conjugate(gradient, direction, norm, slope, step)
         return Proposal(direction, slope, step, ~known, memory)
@@ -66,6 +76,62 @@ class ConjugateGradient:
         correction = memory.slope / (memory.slope - found.slope)
         correction = tf.where(correction > 0, tf.clip_by_value(correction, 0.5, 2), 1)
         return memory._replace(step=tf.abs(found.step) * correction)
+
+
+class _Predicted(NamedTuple):
+    offset: Tensor  # from the current point to the predicted minimum of the last line
+    gradient: Tensor  # predicted there
+    previous: Tensor  # the predicted gradient before that
+    direction: Tensor
+    norm: Tensor  # 0 before the first step and after a failed search
+    step: Tensor
+
+
+class PredictingConjugateGradient:
+    """Polak-Ribière+ that needs about one gradient an iteration.
+
+    Conjugacy needs exact line searches, which cost a second gradient. Here the minimum along the
+    last direction and the gradient there are interpolated instead, and the next direction starts
+    from that predicted point. Each search still runs from the true point, so every accepted step
+    lowers the true loss. On a quadratic, the predicted points are linear CG's iterates.
+    """
+
+    slope_rtol = 0.6
+    reach = 3.0  # the predicted step stays within this factor of the evaluated one
+
+    def start(self, gradient: Tensor) -> _Predicted:
+        zeros, zero = tf.zeros_like(gradient), tf.zeros([], gradient.dtype)
+        return _Predicted(zeros, gradient, gradient, zeros, zero, zero)
+
+    def propose(self, gradient: Tensor, memory: _Predicted, precondition: Precondition) -> Proposal:
+        direction, norm, _ = _conjugate(
+            memory.gradient, memory.previous, memory.direction, memory.norm, precondition
+        )
+        step = tf.cond(memory.step > 0, lambda: memory.step, lambda: _unit_step(direction))
+        move = memory.offset + step * direction
+        fresh = tf.equal(memory.norm, 0)
+        memory = memory._replace(direction=direction, norm=norm, step=step)
+        return Proposal(move, dot(gradient, move), tf.ones_like(step), fresh, memory)
+
+    def learn(self, memory: _Predicted, gradient: Tensor, found: Found) -> _Predicted:
+        # Step 1 ends on the line through the predicted point; any other only on the searched line.
+        on_line = tf.equal(found.step, 1)
+        start = tf.where(on_line, memory.gradient, gradient)
+        move = memory.step * memory.direction
+        move = tf.where(on_line, move, found.step * (memory.offset + move))
+        slope = dot(start, move)
+        ratio = slope / (slope - dot(found.gradient, move))
+        ratio = tf.where(ratio > 0, tf.clip_by_value(ratio, 1 / self.reach, self.reach), 1)
+        failed = tf.equal(found.step, 0)
+        step = tf.where(failed, memory.step, memory.step * tf.abs(found.step))
+        return _Predicted(
+            offset=(ratio - 1) * move,
+            gradient=start + ratio * (found.gradient - start),
+            previous=memory.gradient,
+            direction=move / step,
+            norm=tf.where(failed, tf.zeros_like(step), memory.norm),
+            step=step * ratio,
+        )
 
 
 class _Pairs(NamedTuple):

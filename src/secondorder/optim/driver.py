@@ -122,6 +122,7 @@ def drive(
     history = pd.DataFrame(
         np.concatenate(rows), columns=["gradients", "equivalent_epochs", "seconds", "loss"]
     )
+    history = history.drop_duplicates("equivalent_epochs", ignore_index=True)  # free restarts
     return Result(
         **final | {"x": np.array(final["x"])},
         stop=stop or list(Stop)[int(state.stop) - 1],

@@ -98,13 +98,14 @@ class ModelObjective(Objective):
     def _forward(self, x: Any) -> Any:
         model = self.model
         inputs = getattr(model, "inputs", None)
-        if self.dtype == "float64" and inputs and all(t.dtype == "float32" for t in inputs):
+        rounds = self.dtype == "float64" and inputs and all(t.dtype == "float32" for t in inputs)
+        if rounds and type(model).call.__module__.startswith("keras."):
             # keras.Input is float32 unless told otherwise. A bare Function skips that rounding.
-            if not isinstance(x, Mapping) and type(model).call.__module__.startswith("keras."):
-                structure = (
-                    model.outputs[0] if isinstance(model, keras.Sequential) else model.output
-                )
-                return keras.Function(inputs, structure)(tf.nest.flatten(x))
+            if isinstance(x, Mapping):
+                by_key = isinstance(model.input, Mapping)
+                x = x if by_key else [x[tensor.name] for tensor in inputs]
+            outputs = model.outputs[0] if isinstance(model, keras.Sequential) else model.output
+            return keras.Function(inputs, outputs)(tf.nest.flatten(x))
         return model(x, training=False)
 
     def _pairs(self, y: Any, outputs: Any) -> list[tuple[Loss, Tensor, Tensor]]:

@@ -37,8 +37,8 @@ class PCG:
     iterations.
     """
 
-    damping: float = 0.1
-    refresh: int = 20
+    damping: float = 0.3
+    refresh: int = 10
 
     def __post_init__(self) -> None:
         _between("damping", self.damping, 0, math.inf)

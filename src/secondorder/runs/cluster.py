@@ -27,6 +27,17 @@ ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
+_LOCAL_SETTINGS = {
+    # A long compiled call must not look like a dead worker.
+    "distributed.scheduler.worker-ttl": None,
+    # Dask's self-monitoring would take a tenth of a core from the runs.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
+}
 
 
 def visible_gpus() -> list[str]:
@@ -69,12 +80,7 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
                     f"No Dask scheduler answers at {scheduler}: {error}"
                 ) from None
         else:
-            # A long compiled call must not look like a dead worker.
-            quiet = {
-                "distributed.scheduler.worker-ttl": None,
-                "distributed.worker.profile.enabled": False,
-            }
-            stack.enter_context(dask.config.set(quiet))
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,

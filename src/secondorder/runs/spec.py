@@ -50,6 +50,11 @@ class Spec(ABC):
         return self.kind
 
     @property
+    def setup(self) -> object:
+        """Specs with an equal setup share a compiled loop, so short ones go to the same worker."""
+        return self
+
+    @property
     def rtol(self) -> float:
         """How closely another processor repeats the start of this run."""
         return 1e-6

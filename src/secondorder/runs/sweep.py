@@ -12,6 +12,7 @@ from secondorder.runs.quiet import import_quietly
 from secondorder.runs.record import Record, make_record
 from secondorder.runs.spec import Context, Spec
 
+COMPILE_SECONDS = 3.0
 Finished = Generator[tuple[Spec, Record | str], None, None]
 
 
@@ -31,6 +32,23 @@ def _attempt(spec: Spec, context: Context) -> Record | str:
         return _describe(error)
 
 
+def _homes(specs: Sequence[Spec], workers: list[str]) -> list[str | None]:
+    """A preferred worker for each short run, so that each loop is compiled on one worker only."""
+    load = dict.fromkeys(workers, 0.0)
+    chosen: dict[object, str] = {}
+    homes: list[str | None] = []
+    for spec in specs:
+        if not workers or spec.cost() > COMPILE_SECONDS:
+            homes.append(None)
+            continue
+        if spec.setup not in chosen:
+            chosen[spec.setup] = min(load, key=load.__getitem__)
+            load[chosen[spec.setup]] += COMPILE_SECONDS
+        load[chosen[spec.setup]] += spec.cost()
+        homes.append(chosen[spec.setup])
+    return homes
+
+
 def _on_cluster(
     specs: Sequence[Spec], context: Context, workers: int | None, scheduler: str | None
 ) -> Finished:
@@ -40,9 +58,18 @@ def _on_cluster(
 
     with connect(min(workers or default_workers(), len(specs)), scheduler) as client:
         sweep = uuid.uuid4().hex[:8]
+        homes = _homes(specs, list(client.nthreads()))
         futures = {
-            client.submit(_attempt, spec, context, key=f"run-{sweep}{spec.key}", priority=-i): spec
-            for i, spec in enumerate(specs)
+            client.submit(
+                _attempt,
+                spec,
+                context,
+                key=f"run-{sweep}{spec.key}",
+                priority=-i,
+                workers=home,
+                allow_other_workers=home is not None,
+            ): spec
+            for i, (spec, home) in enumerate(zip(specs, homes, strict=True))
         }
         for future in as_completed(futures, loop=client.loop):
             try:

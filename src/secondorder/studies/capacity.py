@@ -7,9 +7,6 @@ from secondorder.studies import parameters as p
 from secondorder.studies.study import Grid
 from secondorder.studies.teachers import METHODS, PUBLISHED_BUDGET, PUBLISHED_CLASSES, TeacherRun
 
-# Depths of (student, teacher), in the order of Table 1.3.
-CROSS_FITS = ((1, 3), (1, 5), (3, 1), (5, 1))
-BLOCKS = ((1, 1), (3, 3), (5, 5), *CROSS_FITS)
 CONTROL_SEEDS = 5
 
 
@@ -44,21 +41,25 @@ def grid(given: Parameters) -> Grid:
         budget = 0 if method == "none" else given.steps
         return TeacherRun(student, teacher, method, budget, seed, **other)  # type: ignore[arg-type]
 
+    # The quick scale leaves out five-layer networks, which take longest to compile.
+    deep = (3,) if given.quick else (3, 5)
+    cross = [(1, depth) for depth in deep] + [(depth, 1) for depth in deep]
+    blocks = [(depth, depth) for depth in (1, *deep)] + cross  # in the order of Table 1.3
     strong = ("rmsprop", "cg")
     variants = list(product(("glorot", "eq-1.4"), ("recovered", "keras")))
     return {
-        "cross": [run(*c) for c in product(given.classes, CROSS_FITS, ["rmsprop"], seeds)],
-        "blocks": [run(focus, *c) for c in product(BLOCKS, METHODS, seeds)],
-        "scipy": [run(focus, *c) for c in product(BLOCKS, ["scipy-cg"], few)],
+        "cross": [run(*c) for c in product(given.classes, cross, ["rmsprop"], seeds)],
+        "blocks": [run(focus, *c) for c in product(blocks, METHODS, seeds)],
+        "scipy": [run(focus, *c) for c in product(blocks, ["scipy-cg"], few)],
         "settings": [
             run(focus, (1, 1), method, seed, generator=generator, settings=settings)
             for (generator, settings), method, seed in product(variants, METHODS, few)
             if (method, settings) != ("cg", "keras")
         ],
-        "wide": [run(focus, *c) for c in product([("3w", 1), ("5w", 1)], strong, seeds)],
+        "wide": [run(focus, *c) for c in product([(f"{d}w", 1) for d in deep], strong, seeds)],
         "closed form": [
             run(focus, (1, depth), "none", seed, start="rescaled")
-            for depth, seed in product((1, 3, 5), few)
+            for depth, seed in product((1, *deep), few)
         ],
-        "fair": [run("F", *c) for c in product(CROSS_FITS, strong, few)],
+        "fair": [run("F", *c) for c in product(cross, strong, few)],
     }

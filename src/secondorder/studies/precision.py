@@ -97,6 +97,10 @@ class PrecisionRun(Spec):
         return f"{self.method}, {self.dtype}, {self.summation}"
 
     @property
+    def setup(self) -> object:
+        return replace(self, seed=0, max_iterations=None)
+
+    @property
     def rtol(self) -> float:
         return training.RTOL[self.dtype]
 
@@ -171,14 +175,14 @@ def grid(given: Parameters) -> Grid:
             for method, dtype in product(("cg-brent", "rmsprop", "cg", "pcg"), PRECISIONS):
                 run = PrecisionRun(size, layers, d, method, dtype, seed, budget)
                 if method in ("cg", "pcg"):
-                    if (layers, d) == (5, 4) or (layers != 2 and not given.quick):
+                    if (layers, d) == (5, 4) or (small and layers != 2 and not given.quick):
                         better.append(run)
                 elif (method, dtype) != ("rmsprop", "float64") or (small and not given.quick):
                     main.append(run)
 
     # The first five iterations of the five-layer tasks, where the dissertation's float32 CG stalls.
-    seeds = (given.seeds or range(1 if given.quick else 3))[:3]
-    base = PrecisionRun(sizes[0], 5, 2, "cg-brent", "float32", 0, budget, STALL_ITERATIONS)
+    seed = (given.seeds or [0])[0]
+    base = PrecisionRun(sizes[0], 5, 2, "cg-brent", "float32", seed, budget, STALL_ITERATIONS)
     if given.quick:
         variants: list[dict[str, Any]] = [{"first_step": 1e-8}, {}, {"summation": "running"}]
     else:
@@ -188,12 +192,12 @@ def grid(given: Parameters) -> Grid:
             *({"tolerance": t} for t in TOLERANCES),
         ]
     stall = [
-        replace(base, d=d, seed=seed, **variant)
-        for d, variant, seed in product([2] if given.quick else LEAK, variants, seeds)
+        replace(base, d=d, **variant)
+        for d, variant in product([2] if given.quick else LEAK, variants)
     ]
     full_size = not given.quick and given.sizes is None
     opening = [
-        replace(base, size="4mio" if full_size else sizes[-1], d=d, seed=seeds[0], summation=s)
+        replace(base, size="4mio" if full_size else sizes[-1], d=d, summation=s)
         for d, s in product([2] if given.quick else LEAK, ("mean", "running"))
     ]
     return {"main": main, "better": better, "stall": stall, "opening": opening}

@@ -15,7 +15,7 @@ from secondorder.runs.store import Store
 from secondorder.runs.sweep import sweep
 from secondorder.studies.parameters import ParameterError, Parameters
 
-STUDIES = ("capacity", "svd", "precision", "beyond")
+STUDIES = ("primer", "capacity", "svd", "precision", "beyond")
 # Beyond this, only `secondorder run` or fresh=True starts training.
 SURPRISE_SECONDS = 900
 Grid = Mapping[str, Sequence[Spec]]  # named parts of a study; a spec may serve several

@@ -60,6 +60,7 @@ def grid(given: Parameters) -> Grid:
         return TeacherRun(name, name, method, budget, seed, start, repeat)
 
     deep = [f"{given.focus}{depth}" for depth in ((3,) if given.quick else (3, 5))]
+    methods, deep_seeds = (["cg"], seeds[:1]) if given.quick else (["rmsprop", "cg"], seeds)
     return {
         "table": [run(*c) for c in product(shallow, METHODS, seeds, ["random"], repeats)]
         + [run(*c) for c in product(shallow, ["none", *METHODS], seeds, ["svd"])],
@@ -68,6 +69,6 @@ def grid(given: Parameters) -> Grid:
         ],
         "rank": [RankFit(*c) for c in product(shallow, CONDITIONS, seeds)],
         "deep": [
-            run(*c) for c in product(deep, ["rmsprop", "cg"], seeds, ["random", "svd", "layerwise"])
+            run(*c) for c in product(deep, methods, deep_seeds, ["random", "svd", "layerwise"])
         ],
     }

@@ -103,6 +103,10 @@ class TeacherRun(Spec):
         return f"{self.method}, {self.generator} weights, {self.settings} settings"
 
     @property
+    def setup(self) -> object:
+        return self if self.start == "layerwise" else (self.student, self.method, self.settings)
+
+    @property
     def rtol(self) -> float:
         # The layerwise start is itself the end of some hundred CG steps, which drift.
         return 0.2 if self.start == "layerwise" else training.RTOL[self.dtype]

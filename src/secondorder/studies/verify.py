@@ -14,6 +14,7 @@ from secondorder.runs.record import Record
 from secondorder.runs.spec import Context, Spec
 from secondorder.runs.sweep import sweep
 from secondorder.studies.study import Study
+from secondorder.studies.training import VERIFIED_STEPS
 
 # Below this, a mean squared error is rounding noise.
 ATOL = 1e-12
@@ -25,15 +26,24 @@ class Check:
     text: str
 
 
+def _losses(curve: dict[str, list[Any]]) -> dict[str, Any]:
+    """A curve's losses by step and, where one run holds several methods, by method."""
+    steps = curve.get("step", [])
+    methods = curve.get("method", [""] * len(steps))
+    points = zip(methods, steps, curve.get("loss", []), strict=True)
+    return {
+        f"{method} step {step}".strip(): loss
+        for method, step, loss in points
+        if step <= VERIFIED_STEPS
+    }
+
+
 def _pairs(spec: Spec, old: Record, new: Record) -> Iterator[tuple[str, Any, Any]]:
     for name in spec.stable:
         yield name, old["measurements"][name], new["measurements"][name]
-    was, now = (
-        dict(zip(r["curve"].get("step", []), r["curve"].get("loss", []), strict=True))
-        for r in (old, new)
-    )
+    was, now = (_losses(record["curve"]) for record in (old, new))
     for step in sorted(was.keys() & now.keys()):
-        yield f"loss at step {step}", was[step], now[step]
+        yield f"loss at {step}", was[step], now[step]
     if len(now) < min(len(was), 2):
         yield "curve length", len(was), len(now)
 
@@ -61,7 +71,7 @@ def verify(names: Sequence[str], context: Context, workers: int | None = None) -
             if spec.key in study.shipped:
                 families.setdefault(spec.family, spec)
         for family, spec in sorted(families.items()):
-            if reason := spec.unavailable(context):
+            if reason := spec.shortened().unavailable(context):
                 checks.append(Check("skipped", f"{name}: {family}: {reason}"))
             else:
                 sample.append((name, spec, study.shipped[spec.key]))

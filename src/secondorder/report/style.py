@@ -1,0 +1,61 @@
+"""One name, colour and marker for each method, in every figure of the book."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import seaborn as sns
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#8C8C8C", "#000000"
+
+# A peer shares the colour of the method that it implements, and differs in its dashes.
+_METHODS = {
+    "sgd": ("SGD", GREY, "-", "v"),
+    "adadelta": ("Adadelta", SKY, "-", "^"),
+    "rmsprop": ("RMSprop", ORANGE, "-", "s"),
+    "adam": ("Adam", PURPLE, "-", "P"),
+    "minibatch-adam": ("mini-batch Adam", PURPLE, "--", "X"),
+    "cg": ("CG", BLUE, "-", "o"),
+    "cg-brent": ("CG with Brent", BLACK, "-", "h"),
+    "scipy-cg": ("SciPy CG", BLUE, "--", "o"),
+    "bridged-cg": ("SciPy CG on Keras", BLUE, ":", "o"),
+    "pcg": ("PCG", VERMILION, "-", "D"),
+    "lbfgs": ("L-BFGS", GREEN, "-", "*"),
+    "scipy-lbfgs": ("SciPy L-BFGS-B", GREEN, "--", "*"),
+    "optax-lbfgs": ("optax L-BFGS", GREEN, ":", "*"),
+}
+NAMES = {method: style[0] for method, style in _METHODS.items()}
+
+
+def line(method: str, **changes: Any) -> dict[str, Any]:
+    """Matplotlib's keywords for a method's curve."""
+    label, color, dashes, _ = _METHODS[method]
+    return {"label": label, "color": color, "linestyle": dashes} | changes
+
+
+def dots(method: str, **changes: Any) -> dict[str, Any]:
+    return line(method, linestyle="none", marker=_METHODS[method][3]) | changes
+
+
+def legend(figure: Any, columns: int = 4) -> None:
+    """One legend under all the panels, each label once."""
+    entries = {}
+    for axis in figure.axes:
+        handles, labels = axis.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def apply() -> None:
+    palette = [BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, GREY]
+    sns.set_theme("notebook", "whitegrid", palette, font="DejaVu Sans", font_scale=0.85)
+    plt.rcParams.update(
+        {
+            "figure.figsize": (7.5, 3.4),
+            "figure.constrained_layout.use": True,
+            "savefig.dpi": 120,
+            "grid.color": "#E6E6E6",
+            "legend.frameon": False,
+        }
+    )

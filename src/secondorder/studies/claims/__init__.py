@@ -1,0 +1,1 @@
+"""The claims of each chapter, with the rules that judge them."""

@@ -1,0 +1,179 @@
+"""Chapter 4's claims. Each is judged on the largest size that was run, unless it names sizes."""
+
+import numpy as np
+import pandas as pd
+
+from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
+from secondorder.report.verdict import NOT_RUN, Claims, Finding, Test, above, below, every
+from secondorder.studies.precision import SIZES
+from secondorder.studies.study import Runs
+
+claims = Claims()
+CG32, CG64 = ({"method": "cg-brent", "dtype": dtype} for dtype in ("float32", "float64"))
+RMS32, RMS64 = ({"method": "rmsprop", "dtype": dtype} for dtype in ("float32", "float64"))
+Arm = dict[str, str]
+
+
+def largest(runs: pd.DataFrame) -> pd.DataFrame:
+    return runs if runs.empty else select(runs, size=max(runs["size"], key=SIZES.__getitem__))
+
+
+def ratio(
+    runs: pd.DataFrame, top: Arm, bottom: Arm, column: str = "error", **task: object
+) -> Estimate:
+    runs = select(runs, **task)
+    return geometric((per_seed(runs, column, **top) / per_seed(runs, column, **bottom)).dropna())
+
+
+def _within(label: str, estimate: Estimate, factor: float) -> list[Test]:
+    return [below(label, estimate, factor), above(label, estimate, 1 / factor)]
+
+
+def _on(runs: pd.DataFrame, tests: list[Test]) -> Finding:
+    size = runs["size"].iloc[0] if len(runs) else ""
+    return every(tests, reduced=size != "4mio", note=f"Size {size}.")
+
+
+@claims.add(
+    "4.a",
+    "RMSprop ignores precision.",
+    "Its final errors in float32 and float64 are within a factor of 3.",
+)
+def _rmsprop(runs: Runs) -> Finding:
+    double = largest(select(runs["main"], **RMS64))
+    tests = [
+        _within(
+            f"float32/float64, {layers}h, d = {d}",
+            ratio(runs["main"], RMS32, RMS64, size=size, layers=layers, d=d),
+            3,
+        )
+        for (size, layers, d), _ in double.groupby(["size", "layers", "d"])
+    ]
+    return _on(double, sum(tests, []))
+
+
+@claims.add(
+    "4.b",
+    "With one layer and d = 2, float64 CG beats float32 on large networks only.",
+    "By at least 100 times from 1 million parameters, and by under 10 times below.",
+)
+def _double_wins(runs: Runs) -> Finding:
+    task = select(runs["main"], layers=1, d=2)
+    gaps = {size: ratio(task, CG32, CG64, size=size) for size in task["size"].unique()}
+    tests = [
+        above(f"float32/float64 at {size}", gap, 100)
+        if SIZES[size] >= 1e6
+        else below(f"float32/float64 at {size}", gap, 10)
+        for size, gap in gaps.items()
+    ]
+    if any(SIZES[size] >= 1e6 for size in gaps):
+        return every(tests, reduced="4mio" not in gaps)
+    small = every(tests)
+    return Finding(
+        NOT_RUN,
+        f"No size from 1 million was run. The part on smaller sizes {small.verdict.replace('undecided', 'is undecided')}. {small.evidence}",
+    )
+
+
+@claims.add(
+    "4.c",
+    "With five layers, float32 CG stalls.",
+    "A line search fails within five iterations (d = 2), or the run ends above half its initial error (d = 4).",
+)
+def _stall(runs: Runs) -> Finding:
+    opening = select(runs["opening"], summation="mean")
+    tests = []
+    for run in opening.itertuples():
+        if run.d == 2:
+            tests.append(
+                above("Failed searches in five iterations, d = 2", mean([run.failed_searches]), 0)
+            )
+        else:  # The loss never rises, so an opening that halves it settles the whole run.
+            whole = select(runs["main"], size=run.size, layers=5, d=4, **CG32)
+            left = run.error / run.initial_error
+            if len(whole) or left <= 0.5 or run.failed_searches:
+                left = geometric(whole["error"] / whole["initial_error"] if len(whole) else [left])
+                tests.append(above("Share of the initial error left, d = 4", left, 0.5))
+    return _on(opening, tests)
+
+
+@claims.add(
+    "4.d",
+    "float64 CG beats RMSprop.",
+    "d = 2: by 100,000 times with one layer and 10 times with five. d = 4: by 10 times with one layer.",
+)
+def _cg_wins(runs: Runs) -> Finding:
+    main = largest(runs["main"])
+    tests = [
+        above(
+            f"RMSprop/CG, {layers}h, d = {d}", ratio(main, RMS32, CG64, layers=layers, d=d), least
+        )
+        for layers, d, least in ((1, 2, 1e5), (5, 2, 10), (1, 4, 10))
+    ]
+    return _on(main, tests)
+
+
+def late_slope_share(curve: pd.DataFrame) -> float:
+    """The digits gained in the last third of a run over those gained in the middle third."""
+    epochs = curve["equivalent_epochs"]
+    first, second, last = np.interp(
+        epochs.max() * np.array([1, 2, 3]) / 3, epochs, np.log(curve["loss"])
+    )
+    return (second - last) / (first - second) if first > second else 0.0
+
+
+@claims.add(
+    "4.e",
+    'CG gains digits at a steady rate (the text says "superlinear").',
+    "d = 2, float64: the slope of the log-loss in the last third is at least half that in the middle third.",
+)
+def _steady(runs: Runs) -> Finding:
+    main = largest(runs["main"])
+    tests = []
+    for layers in (1, 5):
+        curves = runs.curves(select(main, layers=layers, d=2, **CG64))
+        shares = [late_slope_share(curve) for _, curve in curves.groupby("key")]
+        tests.append(above(f"last/middle slope, {layers}h", mean(shares), 0.5))
+    return _on(main, tests)
+
+
+@claims.add(
+    "4.f",
+    "Five layers with d = 4 stay unsolved.",
+    "float64 CG and RMSprop both end at 5% of the variance or more, within a factor of 3.",
+)
+def _unsolved(runs: Runs) -> Finding:
+    task = select(largest(runs["main"]), layers=5, d=4)
+    tests = [
+        above(f"{name}'s MSE/variance", geometric(per_seed(task, "error", **arm)), 0.05)
+        for name, arm in (("CG", CG64), ("RMSprop", RMS32))
+    ]
+    return _on(task, tests + _within("RMSprop/CG", ratio(task, RMS32, CG64), 3))
+
+
+@claims.add(
+    "4.g",
+    "RMSprop starts faster.",
+    "With d = 2, its loss is below float64 CG's at equivalent epoch 100.",
+)
+def _start(runs: Runs) -> Finding:
+    main = largest(runs["main"])
+    tests = [
+        below(
+            f"RMSprop/CG, {layers}h",
+            ratio(main, RMS32, CG64, "error_at_100", layers=layers, d=2),
+            1,
+        )
+        for layers in (1, 5)
+    ]
+    return _on(main, tests)
+
+
+@claims.add(
+    "4.h",
+    "With one layer and d = 4, precision does not matter.",
+    "float32 and float64 CG end within a factor of 10.",
+)
+def _shallow_strong(runs: Runs) -> Finding:
+    main = largest(runs["main"])
+    return _on(main, _within("float32/float64", ratio(main, CG32, CG64, layers=1, d=4), 10))

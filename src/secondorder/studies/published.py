@@ -1,0 +1,44 @@
+"""The dissertation's printed values. They are for comparison only and never feed a result."""
+
+import pandas as pd
+
+from secondorder import paths
+
+
+def table(name: str) -> pd.DataFrame:
+    return pd.read_csv(paths.PUBLISHED / f"{name}.csv")
+
+
+def capacity() -> dict[str, pd.DataFrame]:
+    """Tables 1.2 and 1.3, laid out like the capacity study's runs on one seed."""
+    cross = [
+        {"student": student, "teacher": teacher, "method": "rmsprop", "loss": loss / 1e3}
+        for _, shallow, deep, forward, backward, _ in table("table_1_2").itertuples()
+        for student, teacher, loss in ((shallow, deep, forward), (deep, shallow, backward))
+    ]
+    detail = table("table_1_3")
+    blocks = {
+        "student": detail["network"],
+        "teacher": detail["source"],
+        "method": detail["algorithm"].str.lower(),
+        "gradients": detail["n_iterations"],
+        "initial_loss": detail["f_init_x1e_3"] / 1e3,
+        "loss": detail["f_opt_x1e_3"] / 1e3,
+    }
+    return {
+        "cross": pd.DataFrame(cross).assign(seed=0),
+        "blocks": pd.DataFrame(blocks).assign(seed=0),
+    }
+
+
+def svd() -> dict[str, pd.DataFrame]:
+    """Table 2.2, laid out like the svd study's runs on one seed."""
+    printed = table("table_2_2").dropna(subset="f_opt_x1e_3")
+    runs = {
+        "student": printed["size_class"] + "1",
+        "method": printed["algorithm"].str.lower().replace("svd", "none"),
+        "start": printed["init"].fillna("svd").str.lower(),
+        "gradients": printed["n_iterations"],
+        "loss": printed["f_opt_x1e_3"] / 1e3,
+    }
+    return {"table": pd.DataFrame(runs).assign(seed=0)}
