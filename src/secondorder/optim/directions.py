@@ -93,7 +93,8 @@ class PredictingConjugateGradient:
     Conjugacy needs exact line searches, which cost a second gradient. Here the minimum along the
     last direction and the gradient there are interpolated instead, and the next direction starts
     from that predicted point. Each search still runs from the true point, so every accepted step
-    lowers the true loss. On a quadratic, the predicted points are linear CG's iterates.
+    lowers the true loss. On a quadratic, and while first trials are accepted, the predicted points
+    are linear CG's iterates.
     """
 
     slope_rtol = 0.6

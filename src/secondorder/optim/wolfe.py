@@ -90,7 +90,7 @@ def wolfe(
         low, high = choose(descending, (trial, state.high), (state.low, trial))
         keep = accepted | (trial.loss < state.best.loss)
         best, gradient = choose(keep, (trial, gradient), (state.best, state.gradient))
-        kink = high.step - low.step <= KINK_WIDTH * low.step
+        kink = high.step - low.step <= min(KINK_WIDTH, slope_rtol / 10) * low.step
         bottomless = tf.equal(loss, -infinity) & (best.step > 0)
         step = _next_step(state.low, low, high, noise)
         done = accepted | kink | bottomless | ~tf.math.is_finite(step)

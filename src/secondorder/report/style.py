@@ -3,7 +3,11 @@
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import seaborn as sns
+
+from secondorder.report.tables import TOLERANCE
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -11,6 +15,7 @@ PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#8C8C8C", "#000000"
 
 # A peer shares the colour of the method that it implements, and differs in its dashes.
 _METHODS = {
+    "start": ("start", BLACK, "-", "x"),
     "sgd": ("SGD", GREY, "-", "v"),
     "adadelta": ("Adadelta", SKY, "-", "^"),
     "rmsprop": ("RMSprop", ORANGE, "-", "s"),
@@ -45,6 +50,19 @@ def legend(figure: Any, columns: int = 4) -> None:
         handles, labels = axis.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+
+
+def against_printed(axis: Any, cells: pd.DataFrame, unit: float) -> None:
+    """Plot the estimates in ``ours`` over ``printed``, by ``method``, on a band of ±20%."""
+    ends = np.array([cells["printed"].min() / 2, cells["printed"].max() * 2]) * unit
+    band = (1 - TOLERANCE) * ends, (1 + TOLERANCE) * ends
+    axis.fill_between(ends, *band, color="#CCCCCC", linewidth=0, label=f"±{TOLERANCE:.0%}")
+    for method, group in cells.groupby("method"):
+        value, low, high = unit * np.array([[e.value, e.low, e.high] for e in group["ours"]]).T
+        errors = [value - low, high - value]
+        axis.errorbar(group["printed"] * unit, value, errors, markersize=5, **dots(str(method)))
+    axis.set(xscale="log", yscale="log", xlabel="printed MSE", ylabel="reproduced MSE")
+    axis.legend()
 
 
 def apply() -> None:
