@@ -65,6 +65,8 @@ def plan(words: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, 
             raise ParameterError(f"{name}: {error}") from None
         if study := CHAPTERS[name]:
             Study(study, own).refuse_surprises()
+        else:
+            own_data.load(parsed.file, parsed.target, parsed.seed)
         plans[name] = {
             key: str(value) if isinstance(value, Path) else value for key, value in own.items()
         } | {"results_dir": str(parsed.results)}
@@ -178,6 +180,7 @@ def _render(stage: Path) -> None:
     (source / "_build" / "html").rename(stage / "html")
     for name in ("tables", "figures", "notebooks"):
         shutil.copytree(stage / name, stage / "html" / name)
+    shutil.copy(stage / "claims.csv", stage / "html")
 
 
 def build(words: Sequence[str], given: Mapping[str, Any], out: Path) -> Path:

@@ -1,5 +1,6 @@
 """The ``secondorder`` command. Imports wait inside the commands, so that ``--help`` is instant."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -128,3 +129,29 @@ def verify(
     print(", ".join(f"{statuses.count(s)} {s.lower()}" for s in ("ok", "FAILED", "skipped")))
     if "FAILED" in statuses:
         raise typer.Exit(1)
+
+
+@app.command()
+def compare(
+    file: Annotated[Path, typer.Argument(help="A CSV, TSV or .npz file of up to 20 MB.")],
+    target: Annotated[str, typer.Option(help="The column or array to predict.")],
+    out: Annotated[Path, typer.Option(help="Folder for report.html.")] = Path("_compare"),
+) -> None:
+    """Fit a shallow and a deep network of equal size to your table."""
+    from secondorder import comparison
+    from secondorder.report.stats import number
+    from secondorder.runs.quiet import import_quietly
+    from secondorder.studies import own_data
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with _plain_errors():
+        problem = own_data.load(file, target, seed=0)
+        report = comparison.claim_folder(out)
+        print("\n".join(comparison.facts(problem)), flush=True)
+        import_quietly("keras")
+        found = own_data.compare(problem, seed=0, budget=own_data.BUDGET)
+        table = found.table.to_string(index=False, float_format=number)
+        print(f"\n{table}\n\n{comparison.caption(found)}\n{comparison.conclusion(found)}")
+        comparison.write_report(found, file.name, report)
+    print(f"Open {report}")

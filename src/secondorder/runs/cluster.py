@@ -27,7 +27,15 @@ ONE_THREAD = dict.fromkeys(
     ),
     "1",
 )
+# By default glibc, and Dask even more, hands each large temporary back to the system. Faulting it
+# in again took a fifth of a run's time.
+KEEP_MEMORY = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
 _LOCAL_SETTINGS = {
+    "distributed.nanny.pre-spawn-environ": ONE_THREAD | KEEP_MEMORY,
     # A long compiled call must not look like a dead worker.
     "distributed.scheduler.worker-ttl": None,
     # Dask's self-monitoring would take a tenth of a core from the runs.

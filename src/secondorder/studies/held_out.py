@@ -10,12 +10,12 @@ from scipy.special import log_softmax
 
 import secondorder as so
 from secondorder.data import bundled
+from secondorder.data.features import split_rows
 from secondorder.models.dense import Stack, perceptron, restart
 from secondorder.runs.spec import Context, Outcome, Spec, data_hash
 from secondorder.studies import training
 
 SIZES = {"digits": (784, 48, 10), "diabetes": (10, 16, 1)}
-SHARES = {"train": 0.7, "validation": 0.1, "test": 0.2}
 BATCH_SIZE = 128
 Split = dict[str, tuple[np.ndarray, np.ndarray]]
 
@@ -28,11 +28,10 @@ def split(dataset: str, seed: int) -> Split:
     else:
         table = bundled.diabetes().to_numpy("float64")
         x, y = table[:, :-1], table[:, -1:]
-    order = np.random.default_rng(seed).permutation(len(x))
-    parts = np.split(order, (np.cumsum(list(SHARES.values()))[:-1] * len(x)).round().astype(int))
+    parts = split_rows(len(x), seed)
     if dataset == "diabetes":
-        x, y = ((a - a[parts[0]].mean(0)) / a[parts[0]].std(0) for a in (x, y))
-    return {name: (x[rows], y[rows]) for name, rows in zip(SHARES, parts, strict=True)}
+        x, y = ((a - a[parts["train"]].mean(0)) / a[parts["train"]].std(0) for a in (x, y))
+    return {name: (x[rows], y[rows]) for name, rows in parts.items()}
 
 
 @functools.lru_cache(maxsize=4)

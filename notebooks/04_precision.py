@@ -1,0 +1,456 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 4. Single against double precision
+#
+# Deep learning runs in float32. A line search compares losses that are nearly equal, so does the
+# conjugate gradient need float64? Chapter 4 of the dissertation {cite:p}`bermeitinger2024` warns
+# that it does: there, float32 CG stalls on deep networks within five iterations.
+
+# %% tags=["parameters"]
+scale = "quick"  # quick, book or paper
+fresh = False  # ignore the shipped records
+results_dir = None
+workers = None
+scheduler = None
+sizes = None  # out of 3k, 30k, 300k, 1mio, 4mio
+seeds = None  # a number of seeds, or a list of them
+budget = None  # equivalent epochs a run
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import scipy.stats
+
+from secondorder.chapter import Chapter, say
+from secondorder.report import style
+from secondorder.report.stats import geometric, number, select, summarize
+from secondorder.studies import precision, published
+from secondorder.studies.claims.precision import CG32, CG64, RMS32, largest, ratio
+
+chapter = Chapter("precision", globals())
+runs, main, stall = chapter.runs, chapter.runs["main"], chapter.runs["stall"]
+top = largest(main)
+top_size = top["size"].iloc[0]
+opening = select(runs["opening"], summation="mean")
+hard = largest(select(runs["better"], layers=5, d=4))
+hard = pd.concat([select(main, size=hard["size"].iloc[0], layers=5, d=4), hard])
+hard_errors = summarize(hard, "error", "method", "dtype").map(lambda estimate: estimate.value)
+chapter.answer(
+    f"""In its first five iterations on the five-layer networks of size {opening["size"].iloc[0]},
+    float32 CG has {opening["failed_searches"].sum()} failed line searches and reduces the error to
+    at most {(opening["error"] / opening["initial_error"]).max():.0%} of its start. Over whole runs at
+    size {top_size} with d = 2, its final error is
+    {number(ratio(top, CG32, CG64, layers=5, d=2).value, 2)} times that of float64 CG with five
+    hidden layers, and {number(ratio(top, CG32, CG64, layers=1, d=2).value, 1)} times with one. On the
+    task that the text calls unsolvable, float64 CG leaves
+    {number(100 * hard_errors["cg-brent", "float64"], 2)}% of the variance and our preconditioned CG
+    in float32 {number(100 * hard_errors["pcg", "float32"], 1)}%."""
+)
+
+# %% [markdown]
+# ## The tasks
+#
+# Teachers and students have no biases. A unit with $N$ inputs draws its weights from
+# $U(-d/\sqrt{N}, d/\sqrt{N})$, so its argument in the first layer has standard deviation $d/3$.
+# With $d = 2$ the task is moderately nonlinear and uses tanh. With $d = 4$ it is strongly nonlinear,
+# and a leak of $h = 0.05$ keeps the derivative away from zero:
+#
+# $$
+# f(x) = (1 - h) \tanh x + h x .
+# $$ (leaky-sigmoid)
+#
+# Errors are the MSE over the variance of the targets, which is $1 - R^2$. Cost is counted in
+# *equivalent epochs*: one for a forward pass, two for a gradient. CG searches each line by
+# bracketing and Brent's method, with forward passes only.
+#
+# The text gives shapes for the largest networks alone, and no number of examples. We scale all
+# dimensions by one factor, use 0.8 examples per input as in Chapters 1 and 2, and draw the student
+# like the teacher. No gradient test ends our runs.
+
+# %% tags=["hide-input"]
+sizes_table = published.table("table_4_1")
+built = []
+for size in ("30k", "300k", "1mio", "4mio"):
+    for depth in precision.WIDTHS:
+        model = precision.network(size, depth).build("float32")
+        shape = model.input_shape[1], model.output_shape[1], depth, model.layers[0].units
+        built.append([f"{size}-{depth}h", *shape, model.count_params()])
+built = pd.DataFrame(built, columns=sizes_table.columns)
+shown = built.set_axis(["network", "inputs", "outputs", "layers", "width", "parameters"], axis=1)
+counts = sizes_table.set_index("name")["n_parameters"]
+shown["printed"] = [counts.get(name) for name in built["name"]]
+shown["printed"] = shown["printed"].map(lambda n: "–" if pd.isna(n) else f"{n:,.0f}")
+chapter.table("table_4_1", shown, "The networks, counted from the built models.", built)
+
+# %% [markdown]
+# Section 4.3 states how small the activation's derivative is for the 5% of arguments that lie
+# furthest from zero.
+
+# %% tags=["hide-input"]
+rows = []
+for d, leak, stated in ((2, 0, 0.24), (4, 0, 0.02), (2, 0.05, 0.28), (4, 0.05, 0.07)):
+    inputs, _, start = precision.task("300k", 1, d, 0)
+    edges = (
+        scipy.stats.norm.ppf(0.975) * d / 3,
+        np.quantile(np.abs(inputs @ start[0]), 0.95),
+        2 * d / 3,
+    )
+    slopes = [(1 - leak) / np.cosh(edge) ** 2 + leak for edge in edges]
+    rows.append([d, str(leak), str(stated), slopes[2], slopes[0], slopes[1]])
+chapter.table(
+    "table_4_a",
+    pd.DataFrame(rows, columns=["d", "leak", "printed", "at 2σ", "normal, 5%", "first layer, 5%"]),
+    "The derivative in the tails. The text takes two standard deviations for the outer 5%; the last two columns take exactly 5%, of a normal distribution and of a 300k network's arguments.",
+)
+
+# %% [markdown]
+# ## One run
+#
+# `so.fit` computes in the precision of the model's weights, from the loss to the line search.
+
+# %%
+import secondorder as so
+
+x, y, start = precision.task("3k", layers=5, d=2, seed=0)
+for dtype in ("float32", "float64"):
+    student = precision.network("3k", layers=5).build(dtype)
+    student.set_weights(start)
+    result = so.fit(student, x, y, line_search="brent", max_iterations=10)
+    print(
+        f"{dtype}: MSE/variance {result.loss / y.var(0).mean():.2f} after {result.iterations} iterations"
+    )
+
+# %% [markdown]
+# ## The published figures
+#
+# Each row of panels is one size, on the first seed. A cross marks a run that ended before its
+# budget, and the caption gives the reason.
+
+# %% tags=["hide-input"]
+REASONS = {
+    "NO_PROGRESS": "no lower point along the gradient",
+    "DIVERGED": "diverged",
+    "UNBOUNDED": "unbounded",
+    "CONVERGED": "zero gradient",
+}
+
+
+def draw(axis, panel):
+    """Draw a panel's runs, and return notes on those that stopped early."""
+    notes = []
+    for run in panel.itertuples():
+        curve = runs.curves(select(panel, key=run.key))
+        label = f"{style.NAMES[run.method]}, {run.dtype}"
+        look = style.line(
+            run.method, label=label, linestyle="-" if run.dtype == "float64" else "--"
+        )
+        axis.semilogy(curve["equivalent_epochs"], curve["loss"], **look)
+        if run.stop != "BUDGET":
+            end = curve.iloc[-1]
+            axis.plot(
+                end["equivalent_epochs"],
+                end["loss"],
+                "X",
+                color=look["color"],
+                markersize=9,
+                markeredgecolor="white",
+            )
+            notes.append(
+                f"{label} on {run.size}-{run.layers}h at epoch {run.equivalent_epochs:,} ({REASONS[run.stop]})"
+            )
+    axis.set_xlabel("equivalent epochs")
+    return notes
+
+
+def convergence(name, d, title):
+    chosen = select(main, d=d, seed=main["seed"].min()).query(
+        "layers != 2 and (method != 'rmsprop' or dtype == 'float32')"
+    )
+    shown_sizes = sorted(chosen["size"].unique(), key=precision.SIZES.get, reverse=True)
+    figure, axes = plt.subplots(
+        len(shown_sizes), 2, figsize=(7.5, 0.6 + 2.6 * len(shown_sizes)), squeeze=False
+    )
+    notes = []
+    for row, size in zip(axes, shown_sizes, strict=True):
+        for axis, letter, depth in zip(row, "ab", (1, 5), strict=True):
+            notes += draw(axis, select(chosen, size=size, layers=depth))
+            axis.set_title(f"({letter}) {size}-{depth}h")
+        row[0].set_ylabel("MSE / variance")
+    style.legend(figure, 3)
+    smaller = (
+        ""
+        if top_size == "4mio"
+        else f" Reduced: the dissertation shows 4mio, and our largest size is {top_size}."
+    )
+    chapter.figure(
+        name,
+        figure,
+        f"{title}: (a) one hidden layer, (b) five.{smaller}{chapter.reduction} "
+        + (f"Stopped early: {'; '.join(notes)}." if notes else "No run stopped early."),
+        f"{title}: error over equivalent epochs for CG in both precisions and for RMSprop.",
+        runs.curves(chosen, "size", "layers", "method", "dtype", "stop").drop(columns="key"),
+    )
+
+
+convergence("figure_4_1", 2, "Moderate nonlinearity, d = 2")
+
+# %% tags=["hide-input"]
+convergence("figure_4_2", 4, "Strong nonlinearity, d = 4")
+
+# %% tags=["hide-input"]
+TASK = ["size", "layers", "d"]
+
+
+def finals(group):
+    errors = summarize(group, "error", *TASK, "method", "dtype").map(
+        lambda estimate: estimate.value
+    )
+    table = errors.unstack(["method", "dtype"], sort=False).rename(columns=style.NAMES)
+    return table.map(lambda value: number(value, 2)), errors.rename("error").reset_index()
+
+
+shown, numbers = finals(main)
+counts = ", ".join(
+    f"{n} at {size}" for size, n in main.groupby("size", sort=False)["seed"].nunique().items()
+)
+chapter.table(
+    "table_4_b",
+    shown,
+    f"Final MSE over variance, recomputed in float64. Geometric means over seeds: {counts}."
+    + chapter.reduction,
+    numbers,
+)
+
+# %% [markdown]
+# ## Verdicts
+#
+# The text shows its largest networks and reports no significant differences for smaller ones. A
+# claim that names no size is judged on the largest that we ran.
+
+# %% tags=["hide-input"]
+chapter.verdicts()
+
+# %% [markdown]
+# ## When does float32 stall?
+#
+# ### What one search line looks like
+#
+# Brent's method sees only loss values, and float32 holds about seven digits of them. The figure
+# follows the first search line of a five-layer task. Where a float32 curve leaves the float64 one,
+# the search is comparing rounding errors. The *running* sum adds the squared errors one by one, as
+# a plain C loop does; the default adds them in blocks.
+
+# %% tags=["hide-input"]
+import tensorflow as tf
+
+line_size = min(top_size, "300k", key=precision.SIZES.get)
+stack = precision.network(line_size, 5)
+x, y, start = precision.task(line_size, 5, 2, 0)
+student = stack.build("float64")
+student.set_weights(start)
+with tf.GradientTape() as tape:
+    loss = tf.reduce_mean((student(x) - y) ** 2)
+downhill = [-g.numpy() for g in tape.gradient(loss, student.trainable_variables)]
+
+
+def squares(step, dtype):
+    weights = [
+        w.astype(dtype) + dtype(step) * g.astype(dtype)
+        for w, g in zip(start, downhill, strict=True)
+    ]
+    return ((stack.predict(weights, x.astype(dtype)) - y.astype(dtype)) ** 2).ravel()
+
+
+steps = np.geomspace(1e-9, 1e2, 45)
+single, double = (
+    [squares(step, dtype) for step in [0, *steps]] for dtype in (np.float32, np.float64)
+)
+losses = {
+    "float64": np.array([terms.mean() for terms in double]),
+    "float32": np.array([terms.mean() for terms in single]),
+    "float32, running sum": np.array([np.cumsum(terms)[-1] / len(terms) for terms in single]),
+}
+gains = pd.DataFrame({name: (loss[0] - loss[1:]) / loss[0] for name, loss in losses.items()}, steps)
+figure, axis = plt.subplots()
+axis.plot(steps, gains["float64"], color=style.BLACK, label="float64")
+axis.plot(steps, gains["float32"], "o", color=style.BLUE, markersize=4, label="float32")
+axis.plot(
+    steps, gains["float32, running sum"], "x", color=style.VERMILION, label="float32, running sum"
+)
+axis.axvline(1, color=style.GREY, linestyle=":", label="first trial step")
+axis.set_yscale("symlog", linthresh=1e-8)
+axis.set(
+    xscale="log",
+    xlabel="step along the negative gradient",
+    ylabel="relative decrease of the loss",
+    ylim=(-1e-5, 1),
+)
+axis.set_yticks([-1e-6, 0, 1e-6, 1e-4, 1e-2, 1])
+axis.legend()
+chapter.figure(
+    "figure_4_a",
+    figure,
+    f"The decrease that each precision sees along the first search line of {line_size}-5h with d = 2, computed in NumPy.",
+    "Relative decrease of the loss over step length. float32 follows float64 for long steps and shows only zero or noise for short ones.",
+    gains.rename_axis("step"),
+)
+first = np.interp(1, steps, gains["float64"])
+say(
+    f"The first trial step lowers the loss by {number(first / np.finfo('float32').eps, 1)} times float32's resolution."
+)
+
+# %% [markdown]
+# ### Varying the search
+#
+# The text gives the tolerance, 0.1, but neither the first bracket nor how the loss was added up.
+# The tables vary all three over the first five iterations. The undivided *sum* of Eq. 1.3 has a
+# gradient that is larger by the number of target values, which acts like a longer first step.
+
+# %% tags=["hide-input"]
+stall = stall.assign(
+    left=stall["error"] / stall["initial_error"], stalled=stall["stop"] == "NO_PROGRESS"
+)
+stall["outcome"] = [
+    f"stalls after {run.iterations}"
+    if run.stalled
+    else f"{run.left:.0%}" + "*" * (run.failed_searches > 0)
+    for run in stall.itertuples()
+]
+COLUMNS = [
+    "size",
+    "d",
+    "dtype",
+    "summation",
+    "first_step",
+    "tolerance",
+    "iterations",
+    "failed_searches",
+    "stop",
+    "left",
+]
+brackets = select(stall, tolerance=0.1)
+table = brackets.pivot(
+    index=["d", "first_step"], columns=["dtype", "summation"], values="outcome"
+).fillna("–")
+chapter.table(
+    "table_4_c",
+    table.rename(index=lambda step: f"{step:g}", level="first_step").rename_axis(
+        ["d", "first step"]
+    ),
+    f"The share of the error that is left after five iterations on {stall['size'].iloc[0]}-5h, or the iterations before a stall. A star marks a failed search that a restart survived. One seed.",
+    brackets[COLUMNS],
+)
+
+# %% tags=["hide-input"]
+others = pd.concat(
+    [select(stall, first_step=1.0, dtype="float32", summation="mean"), runs["opening"]]
+).drop_duplicates("key")
+others = others.assign(left=others["error"] / others["initial_error"])
+shown = others.assign(
+    tolerance=others["tolerance"].map("{:g}".format), left=others["left"].map("{:.0%}".format)
+)
+shown = shown[["size", "d", "summation", "tolerance", "iterations", "failed_searches", "left"]]
+chapter.table(
+    "table_4_d",
+    shown.rename(columns={"failed_searches": "failed searches", "left": "error left"}),
+    "The first five float32 iterations from the bracket (0, 1), over tolerance and size. One seed.",
+    others[COLUMNS],
+)
+stalled = stall[stall["stalled"]]
+text = f"{len(stalled)} of the {len(stall)} runs that vary the search stall."
+if len(stalled):
+    text += f""" They run in {" and ".join(sorted(set(stalled["dtype"])))}, with first steps of
+    {", ".join(f"{step:g}" for step in sorted(set(stalled["first_step"])))}."""
+late = select(main, **CG32).query("stop == 'NO_PROGRESS'")
+text += f"\n\nOf the {len(select(main, **CG32))} whole float32 runs with Brent's search, {len(late)} end early."
+if len(late):
+    text += f""" The first of them does so after {late["iterations"].min():,} iterations, and their
+    errors are between {number(late["error"].min(), 1)} and {number(late["error"].max(), 1)} of the
+    variance."""
+say(text)
+
+# %% [markdown]
+# A trial step that changes the loss by less than its rounding error brackets nothing, and the
+# search gives up although the direction is good. That is a fault of the search's scale, which a
+# longer first step cures. The original C code is not available, so we cannot tell whether it is
+# what the author met.
+#
+# ## A better method, or more digits?
+#
+# The Wolfe search also uses slopes, which stay accurate after loss differences have drowned. PCG
+# adds the preconditioner of [Chapter 6](06_beyond.ipynb). All runs have the same budget in
+# equivalent epochs, which leaves out the time that the preconditioner takes.
+
+# %% tags=["hide-input"]
+better = runs["better"]
+rivals = pd.concat([select(main, **CG64).merge(better[TASK].drop_duplicates()), better])
+shown, numbers = finals(rivals)
+chapter.table(
+    "table_4_e",
+    shown.rename(columns={"CG": "CG with Wolfe"}),
+    "Final MSE over variance at equal cost." + chapter.reduction,
+    numbers,
+)
+tasks = [select(rivals, **dict(zip(TASK, task, strict=True))) for task in shown.index]
+sentences = []
+for method, name in (("cg", "the Wolfe search"), ("pcg", "PCG")):
+    ratios = [ratio(task, CG64, {"method": method, "dtype": "float32"}) for task in tasks]
+    sentences.append(
+        f"""In float32, {name} ends below float64 with Brent's search on {sum(r.low > 1 for r in ratios)}
+        of these {len(ratios)} tasks, and above it on {sum(r.high < 1 for r in ratios)}."""
+    )
+floor = geometric(select(better, method="pcg", dtype="float32")["error"].nsmallest(1)).value
+say(
+    " ".join(sentences)
+    + f" The lowest error that float32 PCG reaches anywhere is {number(floor, 1)}."
+)
+
+# %% tags=["hide-input"]
+chosen = select(hard, seed=hard["seed"].min())
+chosen = chosen[(chosen["method"] != "rmsprop") | (chosen["dtype"] == RMS32["dtype"])]
+figure, axis = plt.subplots(figsize=(7.5, 4))
+notes = draw(axis, chosen)
+axis.axhline(0.05, color=style.GREY, linestyle=":", label="5% of the variance")
+axis.set_ylabel("MSE / variance")
+style.legend(figure, 4)
+chapter.figure(
+    "figure_4_b",
+    figure,
+    f"The strongly nonlinear five-layer task at size {hard['size'].iloc[0]}. CG and PCG use the Wolfe search."
+    + chapter.reduction
+    + (f" Stopped early: {'; '.join(notes)}." if notes else ""),
+    "Error over equivalent epochs for RMSprop and three kinds of CG in both precisions.",
+    runs.curves(chosen, "method", "dtype", "stop").drop(columns="key"),
+)
+solved = [
+    f"{style.NAMES[method]} in {dtype}"
+    for (method, dtype), error in hard_errors.items()
+    if error < 0.05
+]
+say(
+    f"""The text calls this task unsolvable because about 10% of the variance stays unexplained.
+    Here, {"these end below 5%: " + ", ".join(solved) if solved else "no method ends below 5%"}.
+    The best reaches {number(100 * hard_errors.min(), 1)}%."""
+)
+
+# %% [markdown]
+# ## Run it yourself
+#
+# The `paper` scale adds the sizes 1mio and 4mio. The figures show every size that is run.
+#
+# ```console
+# secondorder run precision --scale paper --dry-run
+# secondorder run precision -p sizes 30k,300k,1mio
+# secondorder build 04_precision -p sizes 30k,300k,1mio
+# ```
+
+# %% tags=["hide-input"]
+chapter.cost()

@@ -1,0 +1,82 @@
+"""The primer's claims."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from secondorder.report.stats import Estimate, geometric, per_seed, select
+from secondorder.report.verdict import Claims, Finding, Test, above, below, every
+from secondorder.studies import primer
+from secondorder.studies.study import Runs
+
+claims = Claims()
+
+
+def growth(scaling: str, direction: str) -> Estimate:
+    """The factor by which a layer changes the second moment, in the direction of travel."""
+    rows = select(primer.signals(), scaling=scaling)
+    last = len(primer.FUNNEL) - 1
+    ratio = per_seed(rows, direction, layer=last) / per_seed(rows, direction, layer=0)
+    return geometric(ratio ** ((1 if direction == "forward" else -1) / last))
+
+
+@claims.add(
+    "N.a", "More units approximate better.", "The largest error falls from 5 to 10 to 20 regions."
+)
+def _approximation(runs: Runs) -> Finding:
+    fits = primer.approximations()
+    errors = (fits["y"] - fits["target"]).abs().groupby(fits["regions"]).max()
+    return every(
+        above(f"error at {a} over error at {b} regions", Estimate.exact(errors[a] / errors[b]), 1)
+        for a, b in pairwise(primer.PIECES)
+    )
+
+
+@claims.add(
+    "N.b",
+    "Depth multiplies the number of linear regions.",
+    "No exact count exceeds (D + 1)^K, a constructed network attains it, and the parameter "
+    "formula is right.",
+)
+def _regions(runs: Runs) -> Finding:
+    counts = primer.region_counts()
+    right = (
+        (counts["constructed"] == counts["bound"])
+        & (counts["random"] <= counts["bound"])
+        & (counts["parameters"] == counts["formula"])
+    )
+    label = f"Shapes out of {len(counts)} that break the rule"
+    return every([below(label, Estimate.exact(int((~right).sum())), 1)])
+
+
+@claims.add(
+    "N.c",
+    "He's scaling keeps signals stable.",
+    "A layer changes the second moment by 1 ± 0.1: forward with variance 2/D_in, backward with "
+    "2/D_out.",
+)
+def _scaling(runs: Runs) -> Finding:
+    def tests() -> Iterator[Test]:
+        for direction in ("forward", "backward"):
+            factor = growth(direction, direction)
+            yield above(f"{direction} factor a layer", factor, 0.9)
+            yield below(f"{direction} factor a layer", factor, 1.1)
+
+    return every(tests())
+
+
+@claims.add(
+    "N.d",
+    "Moderate depth trains best.",
+    "Among ReLU networks of equal size, the best inner depth has a lower training loss on digits "
+    "than both the shallowest and the deepest.",
+)
+def _depth(runs: Runs) -> Finding:
+    losses = {depth: per_seed(group, "loss") for depth, group in runs["depth"].groupby("depth")}
+    depths = list(losses)
+    if len(depths) < 3:
+        return every([])
+    best = min(depths[1:-1], key=lambda depth: geometric(losses[depth]).value)
+    return every(
+        above(f"loss at depth {end} over that at {best}", geometric(losses[end] / losses[best]), 1)
+        for end in (depths[0], depths[-1])
+    )

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import secondorder as so
+from secondorder.optim import cache
+from secondorder.optim.loop import Limits
+from secondorder.studies import precision, published
+
+
+def float_types(graph):
+    """The floating-point types of every tensor in a graph and in all the functions that it calls."""
+    definition = graph.as_graph_def()
+    nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
+    codes = {
+        code for n in nodes for a in n.attr.values() for code in (a.type, *a.list.type) if code
+    }
+    assert sum(node.op == "MatMul" for node in nodes) >= 2
+    return {tf.as_dtype(code).name for code in codes if tf.as_dtype(code).is_floating}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("method", ["cg-brent", "rmsprop", "cg", "pcg"])
+def test_a_run_is_in_one_precision_throughout(method, dtype):
+    spec = precision.PrecisionRun("3k", 2, 4, method, dtype, 0, budget=20)
+    x, y, start = precision.task("3k", 2, 4, 0)
+    model = spec.stack.build(dtype)
+    model.set_weights(start)
+    result = so.fit(model, x, y, **spec.training_options())
+    assert result.loss < result.history["loss"][0]
+
+    ((_, loop),) = cache._loops[model]
+    data = loop.objective.data(x, y)
+    limits = Limits(*[tf.constant(9, "int64")] * 3, tf.constant(0, dtype))
+    parts = [tf.convert_to_tensor(v) for v in model.trainable_variables]
+    state, _ = loop.start(parts, data, limits)
+    factors = loop.refresh(state, data, None)
+    traced = [
+        loop.start.get_concrete_function(parts, data, limits),
+        loop.run.get_concrete_function(state, data, factors, limits, tf.constant(1)),
+    ]
+    if method == "pcg":
+        traced.append(loop.kronecker.factors.get_concrete_function(state.x, data, None))
+    for function in traced:
+        assert float_types(function.graph) == {dtype}
+
+
+def test_the_largest_networks_have_the_printed_sizes():
+    for row in published.table("table_4_1").itertuples():
+        stack = precision.network("4mio", row.n_hidden_layers)
+        assert stack.build("float32").count_params() == row.n_parameters
+
+
+def test_hidden_arguments_have_the_spread_that_the_text_derives():
+    x, _, start = precision.task("300k", 1, 4, 0)
+    assert (x @ start[0]).std() == pytest.approx(4 / 3, rel=0.01)
+
+
+def test_the_running_mean_rounds_like_a_loop_and_keeps_the_gradient():
+    output = tf.constant(np.random.default_rng(0).normal(size=(300, 100)), "float32")
+    total = np.float32(0)
+    for value in output.numpy().ravel():
+        total += value * value
+    with tf.GradientTape() as tape:
+        tape.watch(output)
+        loss = precision.running_mean_error(0 * output.numpy(), output)
+    assert loss.numpy() == total / np.float32(30000) != np.mean(output.numpy() ** 2)
+    np.testing.assert_allclose(tape.gradient(loss, output), 2 * output / 30000, rtol=1e-6)
