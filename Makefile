@@ -8,7 +8,7 @@ book: .venv/.book
 	$(BIN)/secondorder build --scale $(SCALE) $(if $(filter-out 0 false no,$(FRESH)),--fresh)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

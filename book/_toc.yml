@@ -6,7 +6,9 @@ parts:
       - file: 00_primer
       - file: 01_capacity
       - file: 02_svd
+      - file: 03_attention
       - file: 04_precision
+      - file: 05_shallow
       - file: 06_beyond
       - file: 07_your_data
   - caption: Results

@@ -147,8 +147,10 @@ pieces = 1 + np.sum(np.abs(np.diff(values["one after the other"], 2)) > 1e-9)
 chapter.figure(
     "figure_0_c",
     figure,
-    f"Folding by composition. Two layers of three units give {pieces} regions here; six units in one layer give at most seven.",
-    "A zigzag, a three-piece function, and their composition, which repeats that function three times.",
+    f"Folding by composition. Two layers of three units give {pieces} regions here; six units "
+    "in one layer give at most seven.",
+    "A zigzag, a three-piece function, and their composition, which repeats that function "
+    "three times.",
     pd.DataFrame({"x": x} | values),
 )
 
@@ -182,7 +184,8 @@ style.legend(figure, 3)
 chapter.figure(
     "figure_0_d",
     figure,
-    f"Regions against parameters. The random count is the largest of {primer.RANDOM_NETWORKS} networks.",
+    f"Regions against parameters. The random count is the largest of {primer.RANDOM_NETWORKS} "
+    "networks.",
     "Regions over parameters on logarithmic axes, for one to three layers, constructed and random.",
     counts,
 )
@@ -321,7 +324,8 @@ chapter.figure(
     "figure_0_g",
     figure,
     "Two ways down a narrow valley, until no gradient entry exceeds 0.001.",
-    "Contours of a narrow valley. Gradient descent zigzags along it; CG crosses it in straight lines.",
+    "Contours of a narrow valley. Gradient descent zigzags along it; CG crosses it in straight "
+    "lines.",
     pd.concat(
         pd.DataFrame(np.array(path), columns=["w1", "w2"]).assign(method=name)
         for name, path in paths.items()

@@ -63,7 +63,10 @@ narrow = select(blocks, teacher=f"{focus}1", method="cg").query("student != teac
 over_floor = geometric(narrow["loss"] / narrow["rank_floor"])
 own = select(blocks, student=f"{focus}1", teacher=f"{focus}1", method="cg")
 unexplained = geometric(own["held_out_loss"] / own["variance"]).value
-met = f"We meet {(fixed['agreement'] == 'met').sum()} of the {len(fixed)} printed initial and first-order errors within 20%."
+met = (
+    f"We meet {(fixed['agreement'] == 'met').sum()} of the {len(fixed)} printed initial and "
+    "first-order errors within 20%."
+)
 chapter.answer(
     f"""{met if chapter.full else ""}
     The deep students are also *narrower* than their shallow teachers, and a narrow last layer sets
@@ -214,8 +217,8 @@ shown.index = pd.MultiIndex.from_tuples(
 chapter.table(
     "table_1_3",
     shown.fillna(""),
-    f"Class {focus} with four optimisers. The last three columns give the printed value in brackets."
-    + chapter.reduction,
+    f"Class {focus} with four optimisers. The last three columns give the printed value in "
+    "brackets." + chapter.reduction,
     numbers.join(twin.iloc[:, 3:].add_prefix("printed_")).reset_index(drop=True),
 )
 
@@ -239,8 +242,8 @@ for label, group in (("SciPy's CG", runs["scipy"]), ("our CG", select(shared, me
 chapter.table(
     "table_1_a",
     pd.DataFrame(columns).astype(object).where(lambda cell: cell.notna(), None),
-    f"Two implementations of CG under the same stopping rule, on {shared['seed'].nunique()} teachers."
-    + chapter.reduction,
+    f"Two implementations of CG under the same stopping rule, on {shared['seed'].nunique()} "
+    "teachers." + chapter.reduction,
 )
 
 # %% tags=["hide-input"]
@@ -276,7 +279,8 @@ chapter.figure(
     figure,
     "Printed against reproduced errors of Tables 1.2 and 1.3, with 95% intervals."
     + chapter.reduction,
-    "Scatter plot of reproduced against printed MSE on logarithmic axes, with a band of 20% around equality.",
+    "Scatter plot of reproduced against printed MSE on logarithmic axes, with a band of 20% "
+    "around equality.",
     cells.reset_index(drop=True).rename(columns={"ours": "ours_x1e_3", "printed": "printed_x1e_3"}),
 )
 
@@ -312,8 +316,8 @@ table = pd.DataFrame(table).T[["start", *teachers.METHODS]].rename(columns=style
 chapter.table(
     "table_1_b",
     table.rename_axis("settings"),
-    f"{focus}1 fits {focus}1 under four readings of the text. MSE in units of 0.001, on {settings['seed'].nunique()} teachers."
-    + chapter.reduction,
+    f"{focus}1 fits {focus}1 under four readings of the text. MSE in units of 0.001, on "
+    f"{settings['seed'].nunique()} teachers." + chapter.reduction,
 )
 
 # %% [markdown]
@@ -375,8 +379,8 @@ table = pd.DataFrame(
 chapter.table(
     "table_1_d",
     table.rename(index=style.NAMES),
-    "MSE as a share of the output variance, for students with their teacher's shape. Predicting the mean scores 1."
-    + chapter.reduction,
+    "MSE as a share of the output variance, for students with their teacher's shape. "
+    "Predicting the mean scores 1." + chapter.reduction,
 )
 
 # %% [markdown]

@@ -47,7 +47,10 @@ cells["agreement"] = [
     agreement(o.value, p) for o, p in zip(cells["ours"], cells["printed"], strict=True)
 ]
 fixed = cells[cells["method"] != "cg"]
-met = f"We meet {(fixed['agreement'] == 'met').sum()} of the {len(fixed)} printed SVD and first-order errors within 20%."
+met = (
+    f"We meet {(fixed['agreement'] == 'met').sum()} of the {len(fixed)} printed SVD and "
+    "first-order errors within 20%."
+)
 
 
 def gains(method):
@@ -197,8 +200,9 @@ shown["gradients"] = [
 chapter.table(
     "table_2_2",
     shown.rename_axis(["method", "start", "class"]),
-    "Final MSE in units of 0.001, from random and SVD starts. Geometric means, with intervals over the teachers; printed gradient counts are in brackets. The dissertation leaves CG on class C blank."
-    + chapter.reduction,
+    "Final MSE in units of 0.001, from random and SVD starts. Geometric means, with intervals "
+    "over the teachers; printed gradient counts are in brackets. The dissertation leaves CG on "
+    "class C blank." + chapter.reduction,
     numbers,
 )
 
@@ -235,7 +239,8 @@ for name in students:
     )
     savings.append(f"{number(ratio.value, 2)} in class {name[0]}")
 say(
-    f"To reach an equal MSE, CG from a random start needs this many times the gradients: {', '.join(savings)}."
+    "To reach an equal MSE, CG from a random start needs this many times the gradients: "
+    f"{', '.join(savings)}."
 )
 
 # %% tags=["hide-input"]
@@ -246,7 +251,8 @@ chapter.figure(
     "figure_2_b",
     figure,
     "Printed against reproduced errors of Table 2.2, with 95% intervals." + chapter.reduction,
-    "Scatter plot of reproduced against printed MSE on logarithmic axes, with a band of 20% around equality.",
+    "Scatter plot of reproduced against printed MSE on logarithmic axes, with a band of 20% "
+    "around equality.",
     known.rename(columns={"ours": "ours_x1e_3", "printed": "printed_x1e_3"}),
 )
 
@@ -292,8 +298,8 @@ chapter.table(
 # Equation {eq}`truncation` is the matrix of rank $r$ that is closest to $B$, which need not be the
 # one that fits the data best. *Reduced-rank regression* does that: it projects $B$ on the leading
 # singular directions of the fitted values $BX$. The two differ once the truncation discards
-# something. Here the noise has a tenth of the targets' standard deviation, and the uneven inputs are
-# scaled by factors from 0.1 to 10.
+# something. Here the noise has a tenth of the targets' standard deviation, and the uneven inputs
+# are scaled by factors from 0.1 to 10.
 
 # %% tags=["hide-input"]
 rows = {

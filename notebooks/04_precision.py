@@ -33,9 +33,11 @@ from secondorder.chapter import Chapter, say
 from secondorder.report import style
 from secondorder.report.stats import geometric, number, select, summarize
 from secondorder.studies import precision, published
-from secondorder.studies.claims.precision import CG32, CG64, RMS32, largest, ratio
+from secondorder.studies.claims import precision as rules
+from secondorder.studies.claims.precision import largest, ratio
 
 chapter = Chapter("precision", globals())
+CG32, CG64, RMS32 = rules.CG32, rules.CG64, rules.RMS32
 runs, main, stall = chapter.runs, chapter.runs["main"], chapter.runs["stall"]
 top = largest(main)
 top_size = top["size"].iloc[0]
@@ -46,10 +48,12 @@ hard_errors = summarize(hard, "error", "method", "dtype").map(lambda estimate: e
 chapter.answer(
     f"""In its first five iterations on the five-layer networks of size {opening["size"].iloc[0]},
     float32 CG has {opening["failed_searches"].sum()} failed line searches and reduces the error to
-    at most {(opening["error"] / opening["initial_error"]).max():.0%} of its start. Over whole runs at
+    at most {(opening["error"] / opening["initial_error"]).max():.0%} of its start. Over whole runs
+    at
     size {top_size} with d = 2, its final error is
     {number(ratio(top, CG32, CG64, layers=5, d=2).value, 2)} times that of float64 CG with five
-    hidden layers, and {number(ratio(top, CG32, CG64, layers=1, d=2).value, 1)} times with one. On the
+    hidden layers, and {number(ratio(top, CG32, CG64, layers=1, d=2).value, 1)} times with one. On
+    the
     task that the text calls unsolvable, float64 CG leaves
     {number(100 * hard_errors["cg-brent", "float64"], 2)}% of the variance and our preconditioned CG
     in float32 {number(100 * hard_errors["pcg", "float32"], 1)}%."""
@@ -60,8 +64,8 @@ chapter.answer(
 #
 # Teachers and students have no biases. A unit with $N$ inputs draws its weights from
 # $U(-d/\sqrt{N}, d/\sqrt{N})$, so its argument in the first layer has standard deviation $d/3$.
-# With $d = 2$ the task is moderately nonlinear and uses tanh. With $d = 4$ it is strongly nonlinear,
-# and a leak of $h = 0.05$ keeps the derivative away from zero:
+# With $d = 2$ the task is moderately nonlinear and uses tanh. With $d = 4$ it is strongly
+# nonlinear, and a leak of $h = 0.05$ keeps the derivative away from zero:
 #
 # $$
 # f(x) = (1 - h) \tanh x + h x .
@@ -108,7 +112,9 @@ for d, leak, stated in ((2, 0, 0.24), (4, 0, 0.02), (2, 0.05, 0.28), (4, 0.05, 0
 chapter.table(
     "table_4_a",
     pd.DataFrame(rows, columns=["d", "leak", "printed", "at 2σ", "normal, 5%", "first layer, 5%"]),
-    "The derivative in the tails. The text takes two standard deviations for the outer 5%; the last two columns take exactly 5%, of a normal distribution and of a 300k network's arguments.",
+    "The derivative in the tails. The text takes two standard deviations for the outer 5%; the "
+    "last two columns take exactly 5%, of a normal distribution and of a 300k network's "
+    "arguments.",
 )
 
 # %% [markdown]
@@ -125,7 +131,8 @@ for dtype in ("float32", "float64"):
     student.set_weights(start)
     result = so.fit(student, x, y, line_search="brent", max_iterations=10)
     print(
-        f"{dtype}: MSE/variance {result.loss / y.var(0).mean():.2f} after {result.iterations} iterations"
+        f"{dtype}: MSE/variance {result.loss / y.var(0).mean():.2f} after {result.iterations} "
+        "iterations"
     )
 
 # %% [markdown]
@@ -164,7 +171,8 @@ def draw(axis, panel):
                 markeredgecolor="white",
             )
             notes.append(
-                f"{label} on {run.size}-{run.layers}h at epoch {run.equivalent_epochs:,} ({REASONS[run.stop]})"
+                f"{label} on {run.size}-{run.layers}h at epoch {run.equivalent_epochs:,} "
+                f"({REASONS[run.stop]})"
             )
     axis.set_xlabel("equivalent epochs")
     return notes
@@ -298,13 +306,16 @@ axis.legend()
 chapter.figure(
     "figure_4_a",
     figure,
-    f"The decrease that each precision sees along the first search line of {line_size}-5h with d = 2, computed in NumPy.",
-    "Relative decrease of the loss over step length. float32 follows float64 for long steps and shows only zero or noise for short ones.",
+    f"The decrease that each precision sees along the first search line of {line_size}-5h with "
+    "d = 2, computed in NumPy.",
+    "Relative decrease of the loss over step length. float32 follows float64 for long steps "
+    "and shows only zero or noise for short ones.",
     gains.rename_axis("step"),
 )
 first = np.interp(1, steps, gains["float64"])
 say(
-    f"The first trial step lowers the loss by {number(first / np.finfo('float32').eps, 1)} times float32's resolution."
+    f"The first trial step lowers the loss by {number(first / np.finfo('float32').eps, 1)} "
+    "times float32's resolution."
 )
 
 # %% [markdown]
@@ -345,7 +356,9 @@ chapter.table(
     table.rename(index=lambda step: f"{step:g}", level="first_step").rename_axis(
         ["d", "first step"]
     ),
-    f"The share of the error that is left after five iterations on {stall['size'].iloc[0]}-5h, or the iterations before a stall. A star marks a failed search that a restart survived. One seed.",
+    f"The share of the error that is left after five iterations on {stall['size'].iloc[0]}-5h, "
+    "or the iterations before a stall. A star marks a failed search that a restart survived. "
+    "One seed.",
     brackets[COLUMNS],
 )
 
@@ -370,7 +383,10 @@ if len(stalled):
     text += f""" They run in {" and ".join(sorted(set(stalled["dtype"])))}, with first steps of
     {", ".join(f"{step:g}" for step in sorted(set(stalled["first_step"])))}."""
 late = select(main, **CG32).query("stop == 'NO_PROGRESS'")
-text += f"\n\nOf the {len(select(main, **CG32))} whole float32 runs with Brent's search, {len(late)} end early."
+text += (
+    f"\n\nOf the {len(select(main, **CG32))} whole float32 runs with Brent's search, "
+    f"{len(late)} end early."
+)
 if len(late):
     text += f""" The first of them does so after {late["iterations"].min():,} iterations, and their
     errors are between {number(late["error"].min(), 1)} and {number(late["error"].max(), 1)} of the
@@ -404,7 +420,8 @@ sentences = []
 for method, name in (("cg", "the Wolfe search"), ("pcg", "PCG")):
     ratios = [ratio(task, CG64, {"method": method, "dtype": "float32"}) for task in tasks]
     sentences.append(
-        f"""In float32, {name} ends below float64 with Brent's search on {sum(r.low > 1 for r in ratios)}
+        f"""In float32, {name} ends below float64 with Brent's search on
+        {sum(r.low > 1 for r in ratios)}
         of these {len(ratios)} tasks, and above it on {sum(r.high < 1 for r in ratios)}."""
     )
 floor = geometric(select(better, method="pcg", dtype="float32")["error"].nsmallest(1)).value
@@ -424,9 +441,8 @@ style.legend(figure, 4)
 chapter.figure(
     "figure_4_b",
     figure,
-    f"The strongly nonlinear five-layer task at size {hard['size'].iloc[0]}. CG and PCG use the Wolfe search."
-    + chapter.reduction
-    + (f" Stopped early: {'; '.join(notes)}." if notes else ""),
+    f"The strongly nonlinear five-layer task at size {hard['size'].iloc[0]}. CG and PCG use the "
+    "Wolfe search." + chapter.reduction + (f" Stopped early: {'; '.join(notes)}." if notes else ""),
     "Error over equivalent epochs for RMSprop and three kinds of CG in both precisions.",
     runs.curves(chosen, "method", "dtype", "stop").drop(columns="key"),
 )

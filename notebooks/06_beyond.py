@@ -9,9 +9,9 @@
 # %% [markdown]
 # # 6. Beyond the dissertation
 #
-# If CG is the best optimiser in the dissertation {cite:p}`bermeitinger2024`, should you use it? This
-# chapter races it against stronger peers, adds a preconditioner, and then makes the test that the
-# dissertation never makes: real data, with the error measured on unseen rows.
+# If CG is the best optimiser in the dissertation {cite:p}`bermeitinger2024`, should you use it?
+# This chapter races it against stronger peers, adds a preconditioner, and then makes the test that
+# the dissertation never makes: real data, with the error measured on unseen rows.
 
 # %% tags=["parameters"]
 scale = "quick"  # quick, book or paper
@@ -33,21 +33,23 @@ from secondorder.report import style
 from secondorder.report.stats import geometric, number, per_seed, select
 from secondorder.studies import held_out, teachers
 from secondorder.studies.claims.beyond import tuned
-from secondorder.studies.race import OURS, standings
+from secondorder.studies.race import standings
 
 chapter = Chapter("beyond", globals())
 runs, races, real = chapter.runs, chapter.runs["races"], chapter.runs["real"]
 results = standings(races)
 lead = results.groupby("method", sort=False)[["seconds_ratio", "gradients_ratio"]].agg(geometric)
-peers = lead.drop(list(OURS))
+peers = lead.drop(["pcg", "lbfgs", "cg"])
 closest = min(peers.index, key=lambda method: peers["seconds_ratio"][method].value)
 chosen = tuned(real, "best_validation")
 digits = select(chosen, dataset="digits").groupby("method")["best_accuracy"].mean()
 chapter.answer(
     f"""On the dissertation's problems, SciPy's CG takes
-    {number(lead["seconds_ratio"]["scipy-cg"].value, 2)} times as long as our preconditioned CG (PCG)
+    {number(lead["seconds_ratio"]["scipy-cg"].value, 2)} times as long as our preconditioned CG
+    (PCG)
     to reach the same loss. The fastest peer, {style.NAMES[closest]}, takes
-    {number(lead["seconds_ratio"][closest].value, 2)} times as long. On unseen digits, PCG's accuracy
+    {number(lead["seconds_ratio"][closest].value, 2)} times as long. On unseen digits, PCG's
+    accuracy
     is {digits["pcg"]:.1%}, against {digits.filter(like="adam").max():.1%} for tuned Adam."""
 )
 
@@ -55,8 +57,8 @@ chapter.answer(
 # ## The preconditioner
 #
 # CG is slow when the loss curves much more in some directions than in others. For a Dense layer,
-# most of that imbalance has two sources: how its inputs are correlated, and how strongly the outputs
-# respond to its units. PCG divides both out of the layer's gradient $G$:
+# most of that imbalance has two sources: how its inputs are correlated, and how strongly the
+# outputs respond to its units. PCG divides both out of the layer's gradient $G$:
 #
 # $$
 # G \mapsto A^{-1} G S^{-1}, \qquad
@@ -65,8 +67,8 @@ chapter.answer(
 # $$ (kronecker)
 #
 # Here $a$ is the layer's input with a 1 appended, $d$ the derivative of its activation, and $W$ the
-# next layer's kernel. At the output, $S$ is the identity. Each factor is damped by 0.3 times its mean
-# diagonal and recomputed every ten iterations.
+# next layer's kernel. At the output, $S$ is the identity. Each factor is damped by 0.3 times its
+# mean diagonal and recomputed every ten iterations.
 #
 # The second saving is in the line search. Conjugate directions need the exact minimum along each
 # line, which normally costs a second gradient. PCG interpolates that minimum, and the gradient
@@ -95,8 +97,8 @@ for method in ("cg", "lbfgs", "pcg"):
 # SciPy's CG sets the target: the loss that it has when its gradients are spent. Every other method
 # then runs from the same start until it reaches that loss. A race runs in one process, in float64,
 # on one thread. SciPy gets a hand-written NumPy gradient, except in the entry "on Keras", which
-# copies the weights into a Keras model for each gradient, as the dissertation did. Times include the
-# preconditioner and leave out compilation, which has its own column.
+# copies the weights into a Keras model for each gradient, as the dissertation did. Times include
+# the preconditioner and leave out compilation, which has its own column.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 by_method = results.groupby("method", sort=False)
@@ -114,8 +116,9 @@ problems = ", ".join(
 chapter.table(
     "table_6_a",
     table.rename(index=style.NAMES),
-    f"The cost of reaching SciPy's loss after {races['budget'].iloc[0]:,} gradients. Geometric means with 95% intervals over the races ({problems}). A method that misses the target counts with its whole budget."
-    + chapter.reduction,
+    f"The cost of reaching SciPy's loss after {races['budget'].iloc[0]:,} gradients. Geometric "
+    f"means with 95% intervals over the races ({problems}). A method that misses the target "
+    "counts with its whole budget." + chapter.reduction,
     results,
 )
 
@@ -141,8 +144,8 @@ style.legend(figure)
 chapter.figure(
     "figure_6_a",
     figure,
-    "The races on the first seed; the grey line is the target. Adam runs separately, for the whole budget, with a cosine decay from the best of its tried rates."
-    + chapter.reduction,
+    "The races on the first seed; the grey line is the target. Adam runs separately, for the "
+    "whole budget, with a cosine decay from the best of its tried rates." + chapter.reduction,
     "MSE over gradients and over seconds, on logarithmic axes, for each method and network.",
     curves.drop(columns="key"),
 )
@@ -158,7 +161,8 @@ for race, best in zip(
         else "misses the target"
     )
     rows.append(
-        f"- On {race.network}, PCG needs {race.results['pcg']['gradients']:,} gradients. Adam at rate {best.rate:g} {outcome}."
+        f"- On {race.network}, PCG needs {race.results['pcg']['gradients']:,} gradients. Adam "
+        f"at rate {best.rate:g} {outcome}."
     )
 say("\n".join(rows))
 
@@ -196,9 +200,10 @@ style.legend(figure, 5)
 chapter.figure(
     "figure_6_b",
     figure,
-    "Training and test loss without a penalty, on the first seed. Adam is shown at the rate that fits best."
-    + chapter.reduction,
-    "Training and test loss over passes through the data, for each method on digits and on diabetes.",
+    "Training and test loss without a penalty, on the first seed. Adam is shown at the rate "
+    "that fits best." + chapter.reduction,
+    "Training and test loss over passes through the data, for each method on digits and on "
+    "diabetes.",
     curves.drop(columns="key"),
 )
 
@@ -257,9 +262,11 @@ for seed in real["seed"].unique():
     )
     linear.append(np.mean((new_x @ np.linalg.lstsq(x, y)[0] - new_y) ** 2))
 say(
-    f"""- **Fitting the training rows:** {"; ".join(compare(fitted, "final_loss", d) for d in held_out.SIZES)}.
+    f"""- **Fitting the training rows:**
+    {"; ".join(compare(fitted, "final_loss", d) for d in held_out.SIZES)}.
     - **Predicting new rows:** {"; ".join(compare(chosen, "best_test", d) for d in held_out.SIZES)}.
-    - **For scale:** plain linear regression has a test loss of {number(geometric(linear).value, 2)} on diabetes."""
+    - **For scale:** plain linear regression has a test loss of
+    {number(geometric(linear).value, 2)} on diabetes."""
 )
 
 # %% [markdown]
@@ -270,8 +277,8 @@ say(
 #
 # ## Run it yourself
 #
-# `make bench` repeats the races on your machine. [Chapter 7](07_your_data.ipynb) runs the comparison
-# on a file of yours.
+# `make bench` repeats the races on your machine. [Chapter 7](07_your_data.ipynb) runs the
+# comparison on a file of yours.
 #
 # ```console
 # secondorder build 06_beyond --fresh -p sizes A1,A5

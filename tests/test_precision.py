@@ -9,7 +9,7 @@ from secondorder.studies import precision, published
 
 
 def float_types(graph):
-    """The floating-point types of every tensor in a graph and in all the functions that it calls."""
+    """The floating-point types of every tensor in a graph and in the functions that it calls."""
     definition = graph.as_graph_def()
     nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
     codes = {

@@ -12,6 +12,7 @@ from secondorder.optim.settings import CG, LBFGS, PCG, Brent, Wolfe
 
 if TYPE_CHECKING:
     from secondorder.models.ratio import determination_ratio
+    from secondorder.models.spectral import SpectralConv2D
     from secondorder.optim.api import fit, minimize
     from secondorder.optim.rmsprop import ClassicRMSprop
     from secondorder.optim.svd import svd_initialize
@@ -25,6 +26,7 @@ __all__ = [
     "ClassicRMSprop",
     "Progress",
     "Result",
+    "SpectralConv2D",
     "Stop",
     "Wolfe",
     "determination_ratio",
@@ -35,6 +37,7 @@ __all__ = [
 
 _LAZY = {
     "ClassicRMSprop": "optim.rmsprop",
+    "SpectralConv2D": "models.spectral",
     "determination_ratio": "models.ratio",
     "fit": "optim.api",
     "minimize": "optim.api",

@@ -5,7 +5,9 @@ CHAPTERS: dict[str, str | None] = {
     "00_primer": "primer",
     "01_capacity": "capacity",
     "02_svd": "svd",
+    "03_attention": "attention",
     "04_precision": "precision",
+    "05_shallow": "shallow",
     "06_beyond": "beyond",
     "07_your_data": None,
 }

@@ -71,7 +71,7 @@ class Page:
         import_quietly("keras")
 
     def _caption(self, name: str, caption: str, data: pd.DataFrame) -> str:
-        """``table_1_3`` keeps the dissertation's number; letters, as in ``table_1_a``, mark ours."""
+        """``table_1_3`` keeps the published number; a letter, as in ``table_1_a``, marks ours."""
         kind, chapter, index = name.split("_")
         label = f"{kind.capitalize()} {chapter.upper()}.{index.upper()}"
         link = ""
@@ -108,14 +108,14 @@ class Chapter(Page):
         self.study.refuse_surprises()
         self.runs = self.study.run()
         super().__init__()
-        self.full = not self.parameters.quick and not self.parameters.overrides
+        self.full = not self.parameters.quick and not self.parameters.reducing
         rules = import_module(f"secondorder.studies.claims.{study}").claims
         self.claims = rules.judge(self.runs, self.parameters.quick, reduced=not self.full)
 
     @property
     def reduction(self) -> str:
         """For captions: nothing at the full scale, else a sentence that says how it is reduced."""
-        changes = [f"{name} = {value}" for name, value in self.parameters.overrides.items()]
+        changes = [f"{name} = {value}" for name, value in self.parameters.reducing.items()]
         changes = ["the quick scale"] * self.parameters.quick + changes
         return f" Reduced run: {', '.join(changes)}." if changes else ""
 
@@ -135,6 +135,19 @@ class Chapter(Page):
             )
         say("\n".join(lines))
 
+    def not_run(self, what: str, **parameters: Any) -> None:
+        """Say that this build has no runs for something, and how to make them."""
+        other = Study(self.study.name, parameters)
+        cost = duration(sum(spec.cost() for spec in other.specs.values()))
+        say(
+            f"""**Not run here:** {what}. The {len(other.specs):,} runs would take about {cost} on
+            one CPU core. Make them with this command, then give `build` the same options.
+
+            ```console
+            {other.command()} --data DIR
+            ```"""
+        )
+
     def verdicts(self) -> None:
         if self._export:
             self.claims.to_csv(self._export / "claims.csv", index=False)
@@ -143,6 +156,8 @@ class Chapter(Page):
     def cost(self) -> None:
         """What the shown runs took, and how many did not end normally."""
         records = [self.runs.records[key] for key in self.study.specs]
+        if not records:
+            return
         diverged = sum(record["measurements"].get("stop") == "DIVERGED" for record in records)
         text = f"This page rests on {len(records):,} runs, of which {diverged} diverged."
         if not self.parameters.quick:

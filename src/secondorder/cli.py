@@ -1,6 +1,7 @@
 """The ``secondorder`` command. Imports wait inside the commands, so that ``--help`` is instant."""
 
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _PAIRS = {"allow_extra_args": True, "ignore_unknown_options": True}
 Scale = Annotated[str, typer.Option(help="quick, book or paper.")]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Ignore the shipped records.")]
 Results = Annotated[Path | None, typer.Option(help="Folder for your records. [default: _results]")]
+Data = Annotated[Path | None, typer.Option(help="Folder with image data. [default: download]")]
 Workers = Annotated[int | None, typer.Option(help="Local workers. [default: one a core or GPU]")]
 Scheduler = Annotated[str | None, typer.Option(help="Address of an existing Dask scheduler.")]
 
@@ -36,6 +38,12 @@ def _plain_errors() -> Iterator[None]:
     except (ValueError, RuntimeError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
+
+
+def _use_data(folder: Path | None) -> None:
+    """Through the environment, so that studies and chapters without images ignore it."""
+    if folder:
+        os.environ["SECONDORDER_DATA"] = str(folder.absolute())
 
 
 def _split(words: list[str], **options: Any) -> tuple[list[str], dict[str, Any]]:
@@ -63,12 +71,14 @@ def build(
     fresh: Fresh = False,
     out: Annotated[Path, typer.Option(help="Folder for the site and its tables.")] = Path("_build"),
     results: Results = None,
+    data: Data = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Run the chapters (all by default) and render the site."""
     from secondorder.book import build
 
+    _use_data(data)
     with _plain_errors():
         names, given = _split(
             chapters or [],
@@ -87,6 +97,7 @@ def run(
     scale: Scale = "book",
     fresh: Fresh = False,
     results: Results = None,
+    data: Data = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count and estimate.")] = False,
@@ -94,6 +105,7 @@ def run(
     """Train and record a study's missing runs."""
     from secondorder.studies.study import STUDIES, Study
 
+    _use_data(data)
     with _plain_errors():
         names, given = _split(
             study,
@@ -115,14 +127,16 @@ def run(
 @app.command()
 def verify(
     studies: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
+    data: Data = None,
 ) -> None:
     """Retrain the start of a sample of the shipped records, and compare."""
     from secondorder.runs.spec import Context
+    from secondorder.studies.parameters import data_folder
     from secondorder.studies.study import STUDIES
     from secondorder.studies.verify import verify
 
     with _plain_errors():
-        checks = verify(studies or STUDIES, Context())
+        checks = verify(studies or STUDIES, Context(data_folder(data)))
     for check in checks:
         print(f"{check.status:8}{check.text}")
     statuses = [check.status for check in checks]

@@ -15,8 +15,8 @@ from secondorder.studies.own_data import Comparison, shapes
 ALT = "Training and held-out error over gradients, for a shallow and a deep network."
 _SIGNATURE = '<meta name="generator" content="secondorder compare">'
 _CSS = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 52rem; margin: 1.5rem auto; padding: 0 1rem;
-       color: #111; background: #fff; overflow-wrap: anywhere; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 52rem; margin: 1.5rem auto;
+       padding: 0 1rem; color: #111; background: #fff; overflow-wrap: anywhere; }
 img { max-width: 100%; } .numbers { overflow-x: auto; } table { border-collapse: collapse; }
 th, td { padding: 0.2rem 0.6rem; border-bottom: 1px solid #ddd; overflow-wrap: normal; }
 """

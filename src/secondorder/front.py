@@ -26,7 +26,8 @@ def summary(claims: pd.DataFrame, figures: Path) -> str:
     picture = ""
     if (figures / f"{HEADLINE_FIGURE}.png").exists():
         picture = (
-            f'<a href="01_capacity.html#{HEADLINE_FIGURE}"><img src="figures/{HEADLINE_FIGURE}.png" '
+            f'<a href="01_capacity.html#{HEADLINE_FIGURE}"><img '
+            f'src="figures/{HEADLINE_FIGURE}.png" '
             'alt="Reproduced against printed errors of Chapter 1, on logarithmic axes."></a>'
         )
     body = f'<div class="headline"><ul>{"".join(rows)}</ul>{picture}</div>\n\n'
@@ -48,8 +49,14 @@ def index(items: pd.DataFrame) -> str:
         if pages.empty:
             return f"<tr><td>{label}</td><td>{shows}</td><td>not in this build</td></tr>"
         page = pages.iloc[0]
-        files = f'<a href="tables/{name}.csv">CSV</a>, <a href="notebooks/{page}.ipynb" download>notebook</a>'
-        return f'<tr><td><a href="{page}.html#{name}">{label}</a></td><td>{shows}</td><td>{files}</td></tr>'
+        files = (
+            f'<a href="tables/{name}.csv">CSV</a>, <a href="notebooks/{page}.ipynb" '
+            "download>notebook</a>"
+        )
+        return (
+            "<tr><td><a "
+            f'href="{page}.html#{name}">{label}</a></td><td>{shows}</td><td>{files}</td></tr>'
+        )
 
     def table(rows: list[str]) -> str:
         head = "<thead><tr><th>Item</th><th>Shows</th><th>Files</th></tr></thead>"

@@ -194,7 +194,7 @@ def _read_arrays(path: Path, target: str) -> Table:
         raise
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise TableError(f"It is not a whole .npz file of plain arrays: {error}") from None
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, array in stored.items():
         arrays |= {f: array[f] for f in array.dtype.names} if array.dtype.names else {name: array}
     chosen = list(arrays)[_find(target, list(arrays))]
@@ -205,7 +205,8 @@ def _read_arrays(path: Path, target: str) -> Table:
     if chosen not in fitting:
         raise TableError(f"{chosen!r} holds complex numbers.")
     _check_size(rows, sum(math.prod(array.shape[1:]) for array in fitting.values()))
-    columns, targets = {}, []
+    columns: dict[str, np.ndarray] = {}
+    targets = []
     for name, array in fitting.items():
         flat = array.reshape(rows, -1)
         flat = flat if flat.dtype.kind in "iuf" else np.char.strip(flat.astype(str)).astype(object)

@@ -60,7 +60,8 @@ def _bracket(line: Line, first_step: Tensor, limit: Tensor) -> tuple[Tensor, Poi
         growth = tf.where(growth > golden, tf.minimum(growth, MAX_GROWTH), golden)
         first = tf.equal(trials, 0)
         trial = _evaluate(line, tf.where(first, first_step, c.step + growth * stride))
-        return trials + 1, b, *choose(first & (trial.loss > c.loss), (trial, c), (c, trial))
+        middle, last = choose(first & (trial.loss > c.loss), (trial, c), (c, trial))
+        return trials + 1, b, middle, last
 
     origin = Point(tf.zeros_like(line.loss), line.loss)
     return tf.while_loop(
@@ -109,7 +110,7 @@ def _shrink(
             ),
         )
         earlier = tf.where(trusted, s.move, roomier)
-        return (_Interval(s.trials + 1, left, right, *ranked, move, earlier),)
+        return (_Interval._make([s.trials + 1, left, right, *ranked, move, earlier]),)
 
     return tf.while_loop(unfinished, refine, (start,))[0]
 
@@ -139,4 +140,4 @@ def brent(line: Line, first_step: Tensor, forwards_left: Tensor, tolerance: floa
     )
     overflowed = end.best.loss < -(line.loss.dtype.max**0.75)
     unbounded = (falling & (trials >= MAX_BRACKET_TRIALS)) | overflowed
-    return Found(*point, count(lower), end.trials, unbounded)
+    return Found._make([*point, count(lower), end.trials, unbounded])

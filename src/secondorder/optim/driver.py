@@ -53,9 +53,8 @@ def drive(
     """Minimise from ``parts``. ``publish`` hands a point to the caller and returns it as ``x``."""
     clock = time.perf_counter()
     counts = budget.gradients, budget.iterations, budget.equivalent_epochs
-    limits = Limits(
-        *(tf.constant(n, tf.int64) for n in counts), tf.constant(budget.gtol, loop.objective.dtype)
-    )
+    gtol = tf.constant(budget.gtol, loop.objective.dtype)
+    limits = Limits._make([*(tf.constant(n, tf.int64) for n in counts), gtol])
     state, finite = loop.start(list(parts), data, limits)
     if not finite:
         raise ValueError(
@@ -123,8 +122,9 @@ def drive(
         np.concatenate(rows), columns=["gradients", "equivalent_epochs", "seconds", "loss"]
     )
     history = history.drop_duplicates("equivalent_epochs", ignore_index=True)  # free restarts
+    final["x"] = np.array(final["x"])
     return Result(
-        **final | {"x": np.array(final["x"])},
+        **final,
         stop=stop or list(Stop)[int(state.stop) - 1],
         history=history.astype({"gradients": "int64", "equivalent_epochs": "int64"}),
         compile_seconds=compile_seconds,

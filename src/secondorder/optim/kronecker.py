@@ -100,8 +100,8 @@ class Kronecker:
 
     def apply(self, gradient: Tensor, factors: Factors) -> Tensor:
         parts = self.objective.split(gradient)
-        for slots, (left, right) in zip(self.slots, factors, strict=True):
-            slots = [slot for slot in slots if slot is not None]
+        for layer, (left, right) in zip(self.slots, factors, strict=True):
+            slots = [slot for slot in layer if slot is not None]
             if not slots:
                 continue
             rows = [tf.reshape(parts[slot], [-1, parts[slot].shape[-1]]) for slot in slots]

@@ -103,7 +103,7 @@ class ModelObjective(Objective):
             # keras.Input is float32 unless told otherwise. A bare Function skips that rounding.
             if isinstance(x, Mapping):
                 by_key = isinstance(model.input, Mapping)
-                x = x if by_key else [x[tensor.name] for tensor in inputs]
+                x = x if by_key else [x[tensor.name] for tensor in model.inputs]
             outputs = model.outputs[0] if isinstance(model, keras.Sequential) else model.output
             return keras.Function(inputs, outputs)(tf.nest.flatten(x))
         return model(x, training=False)

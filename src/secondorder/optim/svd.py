@@ -75,7 +75,8 @@ def _train(blocks: list[Block], layers: list[Layer], x: Any, y: Any, gradients: 
     result = fit(network, x, y, max_gradients=gradients, gtol=0, progress=False)
     if result.stop.name == "INTERRUPTED":
         raise KeyboardInterrupt
-    return [(*dense.get_weights(), np.zeros(dense.units))[:2] for dense in copies]
+    weights = [[*dense.get_weights(), np.zeros(dense.units)] for dense in copies]
+    return [(kernel, bias) for kernel, bias, *_ in weights]
 
 
 def svd_initialize(

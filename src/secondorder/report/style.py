@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.ticker import LogLocator, NullLocator
 
 from secondorder.report.tables import TOLERANCE
 
@@ -30,6 +31,7 @@ _METHODS = {
     "scipy-lbfgs": ("SciPy L-BFGS-B", GREEN, "--", "*"),
     "optax-lbfgs": ("optax L-BFGS", GREEN, ":", "*"),
 }
+LAYOUT_COLORS = {"sequential": VERMILION, "parallel": BLUE}
 NAMES = {method: style[0] for method, style in _METHODS.items()}
 
 
@@ -43,9 +45,16 @@ def dots(method: str, **changes: Any) -> dict[str, Any]:
     return line(method, linestyle="none", marker=_METHODS[method][3]) | changes
 
 
+def plain_ticks(axis: Any) -> None:
+    """Label a short logarithmic axis with plain numbers."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(NullLocator())
+
+
 def legend(figure: Any, columns: int = 4) -> None:
     """One legend under all the panels, each label once."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))

@@ -75,7 +75,8 @@ def html_verdicts(claims: pd.DataFrame) -> str:
         mark = f'<span class="mark {claim.verdict.replace(" ", "-")}">{claim.verdict}</span>'
         rows.append(
             f"<tr><td><b>{claim.id}</b> {claim.claim}<br><small>Rule: {claim.rule}</small></td>"
-            f"<td>{mark} <small>{'; '.join(notes)}</small><br><small>{claim.evidence}</small></td></tr>"
+            f"<td>{mark} "
+            f"<small>{'; '.join(notes)}</small><br><small>{claim.evidence}</small></td></tr>"
         )
     head = "<thead><tr><th>Claim and rule</th><th>Verdict and evidence</th></tr></thead>"
     return f'<table class="verdicts">{head}<tbody>{"".join(rows)}</tbody></table>'

@@ -38,7 +38,7 @@ def _commit() -> str | None:
         return None
 
 
-def _device() -> str:
+def device() -> str:
     if (tf := sys.modules.get("tensorflow")) and os.getenv("KERAS_BACKEND") != "jax":
         if gpus := tf.config.list_physical_devices("GPU"):
             return str(tf.config.experimental.get_device_details(gpus[0]).get("device_name", "GPU"))
@@ -74,10 +74,10 @@ def make_record(spec: Spec, context: Context) -> Record:
         "curve": _plain(outcome.curve),
         "provenance": {
             "commit": commit,
-            "versions": {n: sys.modules[n].__version__ for n in _LIBRARIES if n in sys.modules},
+            "versions": {n: sys.modules[n].__version__ for n in _LIBRARIES if sys.modules.get(n)},
             "data": outcome.data_hash,
-            "device": _device(),
-            "seconds": round(wall, 2),
-            "cpu_seconds": round(cpu, 2),
+            "device": device(),
+            "seconds": round(wall + float(outcome.earlier_seconds[0]), 2),
+            "cpu_seconds": round(cpu + float(outcome.earlier_seconds[1]), 2),
         },
     }

@@ -18,17 +18,25 @@ class Context:
     data_dir: Path | None = None
     checkpoints: Path | None = None
 
+    def checkpoint(self, spec: "Spec") -> Path | None:
+        """Where a run keeps its state. A remote worker that cannot see the folder keeps none."""
+        folder = self.checkpoints
+        return folder / f"{spec.key}.npz" if folder and folder.is_dir() else None
+
 
 @dataclass(frozen=True)
 class Outcome:
     measurements: dict[str, Any]
     data_hash: str
     curve: dict[str, list[float]] = field(default_factory=dict)  # columns, one of them "step"
+    earlier_seconds: tuple[float, float] = (0.0, 0.0)  # wall and CPU time before a checkpoint
 
 
 @dataclass(frozen=True)
 class Spec(ABC):
     kind: ClassVar[str]
+    # What a worker imports, quietly and off the clock, before the run.
+    imports: ClassVar[tuple[str, ...]] = ("keras",)
     # Measurements that a shortened run must reproduce, beside the start of its curve.
     stable: ClassVar[tuple[str, ...]] = ()
 
@@ -64,12 +72,23 @@ class Spec(ABC):
         return self
 
     def unavailable(self, context: Context) -> str | None:
-        """Why this spec cannot run here, if it cannot."""
+        """What this machine lacks to run this spec without a download, if anything."""
         return None
+
+    @property
+    def needs(self) -> object:
+        """Specs with equal needs are prepared once."""
+        return self.family
+
+    def prepare(self, context: Context) -> None:
+        """Fetch and check what the run needs, or raise, before anything trains."""
+        if reason := self.unavailable(context):
+            raise RuntimeError(reason)
 
     def fields(self) -> dict[str, Any]:
         """Fields that are None stay out, so that adding an optional one keeps the old keys."""
-        pairs = ((f.name, getattr(self, f.name)) for f in dataclasses.fields(self))
+        keyed = [f.name for f in dataclasses.fields(self) if f.metadata.get("in_key", True)]
+        pairs = ((name, getattr(self, name)) for name in keyed)
         return {name: value for name, value in pairs if value is not None}
 
     @property

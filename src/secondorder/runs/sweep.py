@@ -26,7 +26,8 @@ def _describe(error: BaseException) -> str:
 
 def _attempt(spec: Spec, context: Context) -> Record | str:
     try:
-        import_quietly("keras")
+        for name in spec.imports:
+            import_quietly(name)
         return make_record(spec, context)
     except Exception as error:
         return _describe(error)

@@ -78,6 +78,11 @@ def folder(value: Any) -> Path:
     return path.absolute()
 
 
+def data_folder(given: Path | None) -> Path | None:
+    chosen = given or os.getenv("SECONDORDER_DATA")
+    return Path(chosen).expanduser().absolute() if chosen else None
+
+
 def address(value: Any) -> str:
     if not isinstance(value, str) or not value.rpartition(":")[2].isdigit() or ":" not in value:
         raise ValueError("a Dask scheduler's address, such as tcp://127.0.0.1:8786")
@@ -129,6 +134,11 @@ class Parameters:
         return {
             n: getattr(self, n) for n in self.names() if n in own and getattr(self, n) is not None
         }
+
+    @property
+    def reducing(self) -> dict[str, Any]:
+        """The overrides after which the runs no longer count as the published ones."""
+        return self.overrides
 
     @property
     def quick(self) -> bool:

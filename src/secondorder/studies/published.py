@@ -42,3 +42,23 @@ def svd() -> dict[str, pd.DataFrame]:
         "loss": printed["f_opt_x1e_3"] / 1e3,
     }
     return {"table": pd.DataFrame(runs).assign(seed=0)}
+
+
+def attention() -> dict[str, pd.DataFrame]:
+    """The model-read points of Figures 3.2 to 3.6, laid out like the attention study's runs."""
+    points = table("figures_3_2_to_3_6").rename(columns=lambda c: c.removesuffix("_read_off"))
+    names = {"MNIST": "mnist", "CIFAR-100": "cifar100", "CUB-200-2011": "cub200"}
+    runs = points.assign(
+        dataset=points["dataset"].replace(names),
+        running_loss=points["train_loss"],
+        seed=0,
+        learned=True,
+        published=True,
+    )
+    return {"networks": runs}
+
+
+def shallow() -> pd.DataFrame:
+    """Table 5.2, with our names for its data sets and layouts."""
+    printed = table("table_5_2").rename(columns={"architecture": "layout"})
+    return printed.assign(dataset=printed["dataset"].str.lower())

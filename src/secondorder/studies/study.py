@@ -1,5 +1,6 @@
 """Look a study's runs up, make the missing ones, and hand them over as DataFrames."""
 
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from secondorder.runs.record import Record
 from secondorder.runs.spec import Context, Spec
 from secondorder.runs.store import Store
 from secondorder.runs.sweep import sweep
-from secondorder.studies.parameters import ParameterError, Parameters
+from secondorder.studies.parameters import ParameterError, Parameters, data_folder
 
-STUDIES = ("primer", "capacity", "svd", "precision", "beyond")
+STUDIES = ("primer", "capacity", "svd", "attention", "precision", "shallow", "beyond")
 # Beyond this, only `secondorder run` or fresh=True starts training.
 SURPRISE_SECONDS = 900
 Grid = Mapping[str, Sequence[Spec]]  # named parts of a study; a spec may serve several
@@ -46,7 +47,7 @@ class Runs:
             {
                 "key": r["key"],
                 **r["spec"],
-                **r["measurements"],
+                **{name: math.nan if v is None else v for name, v in r["measurements"].items()},
                 "cpu_seconds": r["provenance"]["cpu_seconds"],
             }
             for r in found
@@ -73,7 +74,8 @@ class Study:
         unshipped = self.parameters.fresh or self.parameters.quick
         self.shipped = {} if unshipped else Store(paths.RECORDED / f"{name}.jsonl").records
         self.context = Context(
-            getattr(self.parameters, "data_dir", None), self.parameters.results / "checkpoints"
+            data_folder(getattr(self.parameters, "data_dir", None)),
+            self.parameters.results / "checkpoints",
         )
 
     @staticmethod
@@ -115,15 +117,21 @@ class Study:
         if missing and not (parameters.quick or parameters.fresh or short):
             raise MissingRecords(f"{self.summary()} Make them with:\n  {self.command()}")
 
+    def _save(self, record: Record) -> None:
+        self.store.add(record)
+        if checkpoint := self.context.checkpoint(self.specs[record["key"]]):
+            checkpoint.unlink(missing_ok=True)
+
     def run(self) -> Runs:
         if missing := self.missing():
-            for spec in missing:
-                if reason := spec.unavailable(self.context):
-                    raise MissingRecords(reason)
+            if not self.parameters.scheduler:  # remote workers bring their own data
+                for spec in {spec.needs: spec for spec in missing}.values():
+                    spec.prepare(self.context)
             self.store.add(None)
+            (self.parameters.results / "checkpoints").mkdir(exist_ok=True)
             sweep(
                 missing,
-                self.store.add,
+                self._save,
                 self.context,
                 self.parameters.workers,
                 self.parameters.scheduler,

@@ -71,14 +71,16 @@ def _double_wins(runs: Runs) -> Finding:
     small = every(tests)
     return Finding(
         NOT_RUN,
-        f"No size from 1 million was run. The part on smaller sizes {small.verdict.replace('undecided', 'is undecided')}. {small.evidence}",
+        "No size from 1 million was run. The part on smaller sizes "
+        f"{small.verdict.replace('undecided', 'is undecided')}. {small.evidence}",
     )
 
 
 @claims.add(
     "4.c",
     "With five layers, float32 CG stalls.",
-    "A line search fails within five iterations (d = 2), or the run ends above half its initial error (d = 4).",
+    "A line search fails within five iterations (d = 2), or the run ends above half its "
+    "initial error (d = 4).",
 )
 def _stall(runs: Runs) -> Finding:
     opening = select(runs["opening"], summation="mean")
@@ -100,7 +102,8 @@ def _stall(runs: Runs) -> Finding:
 @claims.add(
     "4.d",
     "float64 CG beats RMSprop.",
-    "d = 2: by 100,000 times with one layer and 10 times with five. d = 4: by 10 times with one layer.",
+    "d = 2: by 100,000 times with one layer and 10 times with five. d = 4: by 10 times with "
+    "one layer.",
 )
 def _cg_wins(runs: Runs) -> Finding:
     main = largest(runs["main"])
@@ -125,7 +128,8 @@ def late_slope_share(curve: pd.DataFrame) -> float:
 @claims.add(
     "4.e",
     'CG gains digits at a steady rate (the text says "superlinear").',
-    "d = 2, float64: the slope of the log-loss in the last third is at least half that in the middle third.",
+    "d = 2, float64: the slope of the log-loss in the last third is at least half that in the "
+    "middle third.",
 )
 def _steady(runs: Runs) -> Finding:
     main = largest(runs["main"])

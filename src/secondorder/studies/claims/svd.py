@@ -23,7 +23,7 @@ def gain(runs: pd.DataFrame, student: str, method: str) -> Estimate:
 
 
 def gradients_to_equal_loss(runs: Runs, student: str) -> pd.DataFrame:
-    """Per seed and start, the gradients that CG needs for the lowest MSE that all its runs reach."""
+    """Per seed and start, the gradients that CG needs for an MSE that all its runs reach."""
     rows = []
     for seed, group in (
         runs["table"].query(f"method == 'cg' and student == '{student}'").groupby("seed")
@@ -107,7 +107,8 @@ def _cg_wins(runs: Runs) -> Finding:
 @claims.add(
     "2.e",
     "The truncated regression matrix is near the best map of its rank.",
-    "Its MSE is within 1% of reduced-rank regression's, also with noisy targets and unevenly scaled inputs.",
+    "Its MSE is within 1% of reduced-rank regression's, also with noisy targets and unevenly "
+    "scaled inputs.",
 )
 def _near_best(runs: Runs) -> Finding:
     return every(

@@ -1,0 +1,346 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # 5. Deep networks, made shallow
+#
+# Take the layers of a residual network and put them side by side instead of one after another. Does
+# it still learn as well? Chapter 5 of the dissertation {cite:p}`bermeitinger2024` finds that it
+# does, on MNIST and CIFAR-10.
+
+# %% tags=["parameters"]
+scale = "quick"  # quick, book or paper
+fresh = False  # ignore the shipped records
+results_dir = None
+workers = None
+scheduler = None
+data_dir = None  # where the image data is
+datasets = None  # out of mnist, cifar10
+parts = None  # out of depth, filters, ratio (Figures 5.3 to 5.5), table (Table 5.2), cg
+seeds = None  # a number of seeds, or a list of them
+epochs = None
+
+# %% tags=["hide-input"]
+import itertools
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from secondorder.chapter import Chapter, say
+from secondorder.data import images
+from secondorder.models.residual import Residual
+from secondorder.report import diagram, style
+from secondorder.report.stats import geometric, number, select
+from secondorder.studies import published, shallow
+from secondorder.studies.claims.shallow import intervals, is_published, pairs
+
+chapter = Chapter("shallow", globals())
+runs = chapter.runs
+everything = pd.concat([runs[part] for part in shallow.PARTS[:4]])
+answers = ["This build has no training runs for the comparison."] if everything.empty else []
+for dataset, group in (
+    [] if everything.empty else everything.drop_duplicates("key").groupby("dataset")
+):
+    deep = pairs(group).query("depth > 1").dropna(subset=["val_loss", "val_loss_parallel"])
+    answers.append(
+        f"""On {images.NAMES[dataset]}, the parallel layout's validation loss is
+        {number(geometric(deep["val_loss_parallel"] / deep["val_loss"]).value, 2)} times the
+        sequential
+        one's, as a geometric mean over {len(deep)} pair(s). The best run's accuracy is
+        {group["val_accuracy"].max():.0%}."""
+    )
+chapter.answer(" ".join(answers))
+
+# %% [markdown]
+# ## The idea
+#
+# A residual layer adds its output to its input. If the layers $F_h$ are linear, a stack of them
+# multiplies out (the text's Eq. 5.6):
+#
+# $$
+# y = (I + F_H) \cdots (I + F_1)\, x = x + \sum_h F_h x + \sum_{k > h} F_k F_h x + \dots
+# $$ (expansion)
+#
+# The first two terms are a network with one wide layer. It has the same parameters as the stack.
+
+
+# %% tags=["hide-input"]
+def layout_figure(name, layout):
+    layers = diagram.layer_table(
+        Residual(layout, depth=4, filters=8, kernel=16).build(spectral=False)
+    )
+    chapter.figure(
+        name,
+        diagram.draw(layers, style.LAYOUT_COLORS[layout]),
+        f"The {layout} layout with four convolutions of eight filters, drawn from the built "
+        f"model: {layers['parameters'].sum():,} parameters.",
+        f"Block diagram of the {layout} residual network.",
+        layers,
+    )
+
+
+layout_figure("figure_5_1", "sequential")
+
+# %% tags=["hide-input"]
+layout_figure("figure_5_2", "parallel")
+
+# %% [markdown]
+# How good is the truncation? We apply four linear convolutions to a real digit, scale their
+# starting weights, and keep the terms up to each order. `so.SpectralConv2D` is Keras' `Conv2D`
+# computed in the frequency domain, which is what makes 16 × 16 kernels affordable on a CPU.
+
+# %%
+import secondorder as so
+
+digit = images.load("digits", (1, 1), 32, None).train.pictures / 255
+layers = [so.SpectralConv2D(1, 16, use_bias=False, dtype="float64") for _ in range(4)]
+for layer, kernel in zip(layers, Residual("parallel", 4, 1, 16).start(seed=0)[2:-2:2], strict=True):
+    layer.build(digit.shape)
+    layer.set_weights([kernel])
+
+terms = [np.zeros_like(digit) for _ in range(5)]  # the sum of all products of each length
+for order in range(5):
+    for chosen in itertools.combinations(layers, order):
+        z = digit
+        for layer in chosen:
+            z = layer(z).numpy()
+        terms[order] += z
+
+# %% tags=["hide-input"]
+rows = []
+for factor in np.geomspace(0.01, 1, 9):
+    stack = digit
+    for layer in layers:
+        stack = stack + factor * layer(stack).numpy()
+    sums = np.cumsum([factor**order * term for order, term in enumerate(terms)], axis=0)
+    rows.append(
+        [factor, *(np.linalg.norm(stack - total) / np.linalg.norm(stack) for total in sums)]
+    )
+errors = pd.DataFrame(rows, columns=["factor", *(f"order {order}" for order in range(5))])
+figure, axis = plt.subplots(figsize=(6, 3.4))
+for order, marker in zip(range(4), "so^v", strict=True):
+    label = f"up to order {order}" + " (parallel)" * (order == 1)
+    color = style.LAYOUT_COLORS["parallel"] if order == 1 else style.GREY
+    axis.loglog(errors["factor"], errors[f"order {order}"], marker=marker, color=color, label=label)
+axis.set(xlabel="factor on the starting weights", ylabel="relative error")
+axis.legend()
+chapter.figure(
+    "figure_5_a",
+    figure,
+    "The error of the truncated expansion against the sequential stack.",
+    "Relative error over the size of the weights, on logarithmic axes, for four orders of "
+    "truncation.",
+    errors,
+)
+say(
+    f"""With all terms the expansion is
+    {"exact" if errors["order 4"].max() < 1e-12 else "not exact"}.
+    At the real starting weights, the parallel layout misses the stack by
+    {errors["order 1"].iloc[-1]:.0%}. So the two do not compute the same function from the same
+    weights, and the text does not say that they do. Its claim is that they train to equal
+    losses."""
+)
+
+# %% [markdown]
+# ## The published tables and figures
+#
+# Both layouts start from the same weights and see the same unshuffled batches, under RMSprop. The
+# figures use 16 × 16 kernels. The text does not name their activation; we use ReLU. The test split
+# serves for validation, as in the text. It prints no numbers for the figures.
+
+# %% tags=["hide-input"]
+twin = published.table("table_5_1")
+rows = []
+for filters in shallow.POWERS:
+    row = {"n_filters": filters}
+    for dataset, examples in shallow.PUBLISHED_EXAMPLES.items():
+        model = Residual("sequential", 16, filters, 16, channels=images.channels(dataset)).build(
+            True
+        )
+        row |= {
+            f"n_parameters_{dataset}": model.count_params(),
+            f"q_{dataset}": so.determination_ratio(model, examples),
+        }
+    rows.append(row)
+built = pd.DataFrame(rows).assign(n_parameters_printed=twin["n_parameters_printed"])
+shown = {
+    ("", "filters"): built["n_filters"],
+    ("parameters", "printed"): twin["n_parameters_printed"],
+    ("parameters", "ours"): built["n_parameters_mnist"],
+}
+for dataset in shallow.DATASETS:
+    for source, frame in (("printed", twin), ("ours", built)):
+        shown[f"Q, {images.NAMES[dataset]}", source] = frame[f"q_{dataset}"].map("{:.3f}".format)
+chapter.table(
+    "table_5_1",
+    pd.DataFrame(shown),
+    "Determination ratios with 16 layers, counted from the built models. The printed last row "
+    "is cut off, not rounded.",
+    built,
+)
+
+
+# %% tags=["hide-input"]
+def sizes(part):
+    run = part.iloc[0]
+    rate = f" at rate {run['rate']:g}" if part["rate"].nunique() == 1 else ""
+    return (
+        f"{'Published size' if is_published(part) else 'Reduced'}: {part['examples'].max():,} "
+        f"images, {run['epochs']} epochs "
+        f"in batches of {run['batch']}{rate}, {part['seed'].nunique()} seed(s), "
+        f"{(part['stop'] == 'DIVERGED').sum()} diverged."
+    )
+
+
+def others(part):
+    """Name the data sets on which a part was not run."""
+    present = set() if runs[part].empty else set(runs[part]["dataset"])
+    if absent := [name for name in shallow.DATASETS if name not in present]:
+        names = " and ".join(images.NAMES[name] for name in absent)
+        chapter.not_run(f"this comparison on {names}", scale="book", parts=[part], datasets=absent)
+
+
+def curves(name, part, axis_label, title):
+    frame = runs[part]
+    if frame.empty:
+        say(f"**Figure {name[7:].replace('_', '.')}.** {title}.")
+        return others(part)
+    frame["x"] = frame["depth"] / frame["filters"] if part == "ratio" else frame[part]
+    columns = ["train_loss", "val_loss", "train_accuracy", "val_accuracy"]
+    means = frame.groupby(["dataset", "layout", "x"], sort=False)[columns].mean().reset_index()
+    count = means["dataset"].nunique()
+    figure, axes = plt.subplots(
+        2, count, figsize=(7.5, 5), sharex=True, squeeze=False, height_ratios=[3, 2]
+    )
+    for (upper, lower), (dataset, panel) in zip(
+        axes.T, means.groupby("dataset", sort=False), strict=True
+    ):
+        for layout, line in panel.groupby("layout", sort=False):
+            look = {
+                "color": style.LAYOUT_COLORS[layout],
+                "marker": "o" if layout == "parallel" else "s",
+                "markersize": 4,
+            }
+            for prefix, split, dashes in (("train", "training", "-"), ("val", "validation", "--")):
+                upper.loglog(
+                    line["x"], line[f"{prefix}_loss"], dashes, label=f"{layout}, {split}", **look
+                )
+                lower.plot(line["x"], 100 * line[f"{prefix}_accuracy"], dashes, **look)
+            seeds = select(frame, dataset=dataset, layout=layout)
+            upper.plot(seeds["x"], seeds["val_loss"], "_", color=look["color"], alpha=0.6)
+        ticks = sorted(set(panel["x"]))
+        lower.set_xticks(ticks, [f"{x:g}" if x >= 1 else f"1/{1 / x:g}" for x in ticks])
+        lower.set_xticks([], minor=True)
+        upper.set(title=images.NAMES[dataset], ylabel="cross-entropy")
+        lower.set(xlabel=axis_label, ylabel="accuracy (%)")
+    style.legend(figure)
+    chapter.figure(
+        name,
+        figure,
+        f"{title}. Lines are means; dashes mark each seed's validation loss. {sizes(frame)}",
+        f"{title}: loss and accuracy of both layouts, in training and validation.",
+        frame.drop(columns=["key", "cpu_seconds", "x"]),
+    )
+    others(part)
+
+
+curves("figure_5_3", "depth", "convolutional layers C", "One filter, over depth")
+
+# %% tags=["hide-input"]
+curves("figure_5_4", "filters", "filters F", "Fixed depth, over the number of filters")
+
+# %% tags=["hide-input"]
+curves("figure_5_5", "ratio", "depth per width C/F", "A fixed product of layers and filters")
+
+# %% [markdown]
+# The head grows with the number of filters, so the published Figure 5.5 also varies the parameter
+# count about 32-fold. The author notes this; it means that the figure cannot separate depth from
+# size.
+
+# %% tags=["hide-input"]
+KEYS = ["dataset", "layout", "q_lower", "q_upper"]
+table = published.shallow().rename(
+    columns=lambda name: f"printed_{name}" if "loss" in name else name
+)
+caption = "Mean losses per interval of Q."
+if runs["table"].empty:
+    table = table.assign(train_loss=np.nan, val_loss=np.nan)
+else:
+    table = table.merge(intervals(runs["table"]), "outer", KEYS)
+    caption += f" {len(runs['table']):,} runs. {sizes(runs['table'])}"
+shown = {
+    ("", "data"): table["dataset"].map(images.NAMES),
+    ("", "layout"): table["layout"],
+    ("", "Q"): [
+        f"{low:g} to {high:g}".replace("inf", "∞")
+        for low, high in zip(table["q_lower"], table["q_upper"], strict=True)
+    ],
+}
+for split, column in (("training", "train_loss"), ("validation", "val_loss")):
+    shown[split, "printed"] = table[f"printed_{column}"].map(
+        lambda loss: "–" if pd.isna(loss) else f"{loss:.5f}"
+    )
+    shown[split, "ours"] = table[column].map(lambda loss: number(loss, 2))
+if "val_accuracy" in table:
+    shown["validation", "accuracy"] = table["val_accuracy"].map(
+        lambda share: "–" if pd.isna(share) else f"{share:.0%}"
+    )
+named = table.assign(dataset=table["dataset"].str.upper()).rename(
+    columns={"layout": "architecture"}
+)
+chapter.table("table_5_2", pd.DataFrame(shown), caption, named)
+others("table")
+
+# %% [markdown]
+# ## Verdicts
+
+# %% tags=["hide-input"]
+chapter.verdicts()
+
+# %% [markdown]
+# ## What the dissertation only proposes
+#
+# Its conclusion asks whether a second-order optimiser would separate the layouts more clearly. At
+# equal cost, CG gets one full-batch gradient for each epoch of mini-batch RMSprop.
+
+# %% tags=["hide-input"]
+rivals = runs["cg"]
+if not rivals.empty:
+    columns = {
+        "train_loss": "training loss",
+        "val_loss": "validation loss",
+        "val_accuracy": "validation accuracy",
+    }
+    means = rivals.groupby(["dataset", "layout", "method"], sort=False)[list(columns)].mean()
+    shown = means.map(lambda value: number(value, 2)).rename(
+        index=images.NAMES | style.NAMES, columns=columns
+    )
+    run = rivals.iloc[0]
+    chapter.table(
+        "table_5_a",
+        shown,
+        f"CG against RMSprop with {run['depth']} layers of {run['filters']} filter(s). "
+        f"{sizes(rivals)}",
+        means,
+    )
+others("cg")
+
+# %% [markdown]
+# ## Run it yourself
+#
+# The `paper` scale is the published grid, which took the author 79 GPU-days. Any part of it can run
+# alone. MNIST and CIFAR-10 download on first use; see [Data](data.md).
+#
+# ```console
+# secondorder run shallow --scale paper --dry-run
+# secondorder run shallow --scale paper -p parts depth -p datasets mnist
+# ```
+
+# %% tags=["hide-input"]
+chapter.cost()

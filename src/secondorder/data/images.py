@@ -1,0 +1,128 @@
+"""Labelled pictures of one size: small sets from memory, large ones decoded a batch at a time."""
+
+import functools
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from secondorder.data import layouts, small_images
+from secondorder.data.downloads import DataError
+from secondorder.data.members import Member
+
+NAMES = {
+    "digits": "bundled MNIST digits",
+    "mnist": "MNIST",
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "cub200": "CUB-200-2011",
+    "cub50": "CUB, first 50 species",
+    "places365": "Places365",
+    "imagenet": "ImageNet",
+    "own": "your pictures",
+}
+Batch = tuple[np.ndarray, np.ndarray]
+
+
+def channels(name: str) -> int:
+    return 1 if name in ("digits", "mnist") else 3
+
+
+def decode(member: Member, side: int) -> np.ndarray:
+    """Any picture that Pillow reads, upright and as RGB bytes. Transparency turns white."""
+    try:
+        opened = Image.open(io.BytesIO(member.read()))
+        opened.draft("RGB", (2 * side, 2 * side))
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I"):  # 16 bits a pixel, which convert() would clip
+            image = Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BILINEAR))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise DataError(
+            f"Cannot read the picture {member} ({cause}). Replace or remove it."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Images:
+    pictures: np.ndarray | Sequence[Member]
+    labels: np.ndarray
+    side: int
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+        """Pixels in [0, 1] with their labels. ``rng`` shuffles the whole set, not just a window."""
+        order = np.arange(len(self)) if rng is None else rng.permutation(len(self))
+        with ThreadPoolExecutor() as pool:
+            for rows in np.split(order, range(size, len(self), size)):
+                if isinstance(self.pictures, np.ndarray):
+                    pixels = self.pictures[rows]
+                else:
+                    chosen = [self.pictures[row] for row in rows]
+                    pixels = np.stack(list(pool.map(decode, chosen, [self.side] * len(rows))))
+                yield pixels.astype("float32") / 255, self.labels[rows]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    train: Images
+    test: Images
+    hash: str
+
+
+def streamed(index: layouts.Index, side: int) -> ImageSet:
+    train, test = (
+        Images([member for member, _ in split], np.array([y for _, y in split], "int32"), side)
+        for split in (index.train, index.test)
+    )
+    return ImageSet(train, test, index.fingerprint(contents=False))
+
+
+def _resized(images: np.ndarray, side: int) -> np.ndarray:
+    if images.shape[1] != side:
+        smooth = Image.Resampling.BILINEAR
+        images = np.stack(
+            [np.asarray(Image.fromarray(x).resize((side, side), smooth)) for x in images]
+        )
+    return images.reshape(len(images), side, side, -1)
+
+
+@functools.lru_cache(maxsize=2)
+def load(name: str, counts: tuple[int, int], side: int, data_dir: Path | None) -> ImageSet:
+    """A named data set with exactly ``counts`` training and test images."""
+    if name in layouts.LAYOUTS:
+        index = layouts.index(name, data_dir)
+        if (found := (len(index.train), len(index.test))) != counts:
+            raise DataError(
+                f"{name} has {counts[0]:,} training and {counts[1]:,} test images, but the copy in "
+                f"{data_dir} has {found[0]:,} and {found[1]:,}. "
+                f"Source: {layouts.LAYOUTS[name].origin}."
+            )
+        return streamed(index, side)
+    splits = small_images.load(name, counts, data_dir)
+    digest = hashlib.sha256("".join(small_images.fingerprint(*s) for s in splits).encode())
+    train, test = (Images(_resized(x, side), y, side) for x, y in splits)
+    return ImageSet(train, test, digest.hexdigest()[:16])
+
+
+def absent(name: str, data_dir: Path | None) -> str | None:
+    """What is missing for ``load`` to work without a download."""
+    if name in layouts.LAYOUTS:
+        try:
+            layouts.locate(name, data_dir)
+        except DataError as error:
+            return str(error)
+    elif name in small_images.SOURCES and not small_images.copies(name, data_dir):
+        return f"There is no copy of {name}. {small_images.advice(name, data_dir)}"
+    return None

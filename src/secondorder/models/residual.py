@@ -1,0 +1,78 @@
+"""Chapter 5's residual convolutions, one after another or side by side."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import keras
+
+SIDE, CLASSES = 32, 10
+LAYOUTS = ("sequential", "parallel")
+# On a CPU, the frequency domain is faster from this kernel size on.
+SPECTRAL_FROM = 2
+
+
+@dataclass(frozen=True)
+class Residual:
+    """A 1 × 1 map to ``filters`` channels, ``depth`` residual convolutions, and a dense head."""
+
+    layout: str
+    depth: int
+    filters: int
+    kernel: int
+    activation: str = "relu"
+    channels: int = 1
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The kernels' shapes. Each kernel is followed by a bias."""
+        middle = [(self.kernel, self.kernel, self.filters, self.filters)] * self.depth
+        return [(self.channels, self.filters), *middle, (SIDE * SIDE * self.filters, CLASSES)]
+
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(shape) + shape[-1] for shape in self.shapes)
+
+    def start(self, seed: int) -> list[np.ndarray]:
+        """Glorot weights. A layer's depend on its position, not on the layout or total depth."""
+        weights = []
+        for position, shape in zip([0, *range(2, self.depth + 2), 1], self.shapes, strict=True):
+            limit = math.sqrt(6 / (math.prod(shape[:-2]) * sum(shape[-2:])))
+            rng = np.random.default_rng([seed, position])
+            weights += [rng.uniform(-limit, limit, shape), np.zeros(shape[-1])]
+        return weights
+
+    def build(self, spectral: bool) -> keras.Model:
+        """The model, on pixels in [0, 1]. Both variants have the same weights and outputs."""
+        import keras
+        from keras import layers
+
+        from secondorder.models.spectral_body import SpectralBody
+
+        images = keras.Input((SIDE, SIDE, self.channels), name="image")
+        z = layers.Dense(self.filters, name="map")(images)
+        if spectral:
+            z = SpectralBody(self.depth, self.kernel, self.activation, self.layout == "parallel")(z)
+        else:
+            convolutions = [
+                layers.Conv2D(
+                    self.filters,
+                    self.kernel,
+                    padding="same",
+                    activation=self.activation,
+                    name=f"conv_{i + 1}",
+                )
+                for i in range(self.depth)
+            ]
+            if self.layout == "parallel":
+                z = layers.Add(name="add")([z, *(convolve(z) for convolve in convolutions)])
+            else:
+                for i, convolve in enumerate(convolutions):
+                    z = layers.Add(name=f"add_{i + 1}")([z, convolve(z)])
+        logits = layers.Dense(CLASSES, name="classes")(layers.Flatten(name="flatten")(z))
+        return keras.Model(images, logits)

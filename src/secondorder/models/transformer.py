@@ -1,0 +1,57 @@
+"""Chapter 3's vision transformer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """Pre-norm encoders in which every head, and the feed-forward part, has the full width."""
+
+    side: int
+    patch: int
+    width: int
+    channels: int
+    classes: int
+    heads: int
+    encoders: int
+
+    @property
+    def tokens(self) -> int:
+        return (self.side // self.patch) ** 2
+
+    @property
+    def encoder_parameters(self) -> int:
+        d = self.width
+        return self.encoders * (self.heads * (4 * d * d + 3 * d) + 2 * d * d + 7 * d)
+
+    @property
+    def parameters(self) -> int:
+        embedding = (self.patch**2 * self.channels + 1 + self.tokens) * self.width
+        head = 2 * self.width + (self.width + 1) * self.classes
+        return embedding + self.encoder_parameters + head
+
+    def build(self) -> keras.Model:
+        """The model from pixels in [0, 1] to logits."""
+        import keras
+        from keras import layers
+
+        from secondorder.models.vision_layers import Positions
+
+        d, across = self.width, self.side // self.patch
+        images = keras.Input((self.side, self.side, self.channels))
+        z = layers.Reshape((across, self.patch, across, -1))(images)
+        z = layers.Reshape((self.tokens, -1))(layers.Permute((1, 3, 2, 4))(z))
+        z = Positions()(layers.Dense(d)(z))
+        for _ in range(self.encoders):
+            normed = layers.LayerNormalization(epsilon=1e-6)(z)
+            z = z + layers.MultiHeadAttention(self.heads, d)(normed, normed)
+            normed = layers.LayerNormalization(epsilon=1e-6)(z)
+            z = z + layers.Dense(d)(layers.Dense(d, "gelu")(normed))
+        z = layers.GlobalAveragePooling1D()(layers.LayerNormalization(epsilon=1e-6)(z))
+        return keras.Model(images, layers.Dense(self.classes)(z))

@@ -1,0 +1,56 @@
+"""Learned positions, and an augmentation that XLA can compile, which Keras' own layers are not."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+CROP, SHIFT, TURN = 0.8, 0.1, 0.2  # of the side, of the side, and of a full turn
+
+
+class Positions(keras.layers.Layer):
+    def build(self, shape: Any) -> None:
+        self.embedding = self.add_weight(shape[1:], "uniform")
+
+    def call(self, tokens: Any) -> Any:
+        return tokens + self.embedding
+
+
+def random_views(count: int, rng: np.random.Generator) -> np.ndarray:
+    """An angle and an offset for each image: a translation, then a rotation, then a crop."""
+    angle = 2 * np.pi * rng.uniform(-TURN, TURN, count)
+    crop = rng.uniform(-(1 - CROP) / 2, (1 - CROP) / 2, (count, 2)) @ [1, 1j]
+    offset = crop * np.exp(1j * angle) + rng.uniform(-SHIFT, SHIFT, (count, 2)) @ [1, 1j]
+    return np.stack([angle, offset.real, offset.imag], 1).astype("float32")
+
+
+class View(keras.layers.Layer):
+    """Resample each image's crop to full size, mirroring at the edges. Zeros mean the centre."""
+
+    def compute_output_shape(self, images_shape: Any, views_shape: Any) -> Any:
+        return images_shape
+
+    def call(self, images: Any, views: Any) -> Any:
+        side, channels = images.shape[2:]
+        steps = CROP * (np.arange(side, dtype="float32") - (side - 1) / 2)
+        across, down = (grid.reshape(1, -1) for grid in np.meshgrid(steps, steps))
+        cos, sin = ops.cos(views[:, :1]), ops.sin(views[:, :1])
+
+        def neighbours(offset: Any) -> list[tuple[Any, Any]]:
+            """The two nearest pixels along one axis, with their weights."""
+            at = side - ops.abs(side - ops.abs(offset + side / 2)) - 0.5
+            at = ops.clip(at, 0, side - 1)
+            low = ops.minimum(ops.floor(at), side - 2)
+            return [(ops.cast(low, "int32"), low + 1 - at), (ops.cast(low, "int32") + 1, at - low)]
+
+        columns = neighbours(cos * across - sin * down + side * views[:, 1:2])
+        rows = neighbours(sin * across + cos * down + side * views[:, 2:])
+        first = side * side * ops.arange(ops.shape(images)[0], dtype="int32")[:, None]
+        pixels = ops.reshape(images, (-1, channels))
+        blend = sum(
+            ops.take(pixels, first + side * row + column, axis=0) * (height * width)[..., None]
+            for row, height in rows
+            for column, width in columns
+        )
+        return ops.reshape(blend, (-1, side, side, channels))

@@ -1,0 +1,150 @@
+"""Chapter 3's claims."""
+
+import pandas as pd
+
+from secondorder.data.images import NAMES
+from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
+from secondorder.report.verdict import UNDECIDED, Claims, Finding, Test, above, below, every
+from secondorder.studies import determination, published
+from secondorder.studies.attention import FIXED, PUBLISHED, settings
+from secondorder.studies.study import Runs
+
+claims = Claims(published.attention)
+
+
+def networks(runs: Runs, *datasets: str) -> pd.DataFrame:
+    """The runs on these data sets, marked as having ``learned`` and as of ``published`` size."""
+    found = runs["networks"]
+    if not found.empty and "learned" not in found:
+        full = [
+            run["dataset"] in PUBLISHED
+            and settings(PUBLISHED[run["dataset"]]).items() <= run.items()
+            for run in found.to_dict("records")
+        ]
+        found = found.assign(learned=found["test_accuracy"] > 2 / found["classes"], published=full)
+    return found if found.empty or not datasets else found[found["dataset"].isin(datasets)]
+
+
+def _on(runs: pd.DataFrame, tests: list[Test], *needs: str) -> Finding:
+    if runs.empty:
+        return every([])
+    absent = [NAMES[name] for name in needs if name not in set(runs["dataset"])]
+    note = f"Not run on {' and '.join(absent)}." if absent else ""
+    return every(tests, reduced=bool(absent) or not runs["published"].all(), note=note)
+
+
+def _groups(runs: pd.DataFrame, *by: str) -> list[tuple[tuple, pd.DataFrame]]:
+    return [] if runs.empty else list(runs.groupby(list(by)))
+
+
+def _within(label: str, estimate: Estimate, share: float) -> list[Test]:
+    return [below(label, estimate, 1 + share), above(label, estimate, 1 - share)]
+
+
+def _exchange(runs: pd.DataFrame) -> Estimate:
+    """The test loss of four heads in one encoder over that of one head in four."""
+    wide, deep = (per_seed(runs, "test_loss", heads=h, encoders=FIXED // h) for h in (FIXED, 1))
+    return geometric(wide / deep)
+
+
+def _point(dataset: str, heads: int, encoders: int) -> str:
+    return f"{NAMES[dataset]}, h = {heads}, t = {encoders}"
+
+
+@claims.add(
+    "3.a",
+    "Eqs. 3.2 and 3.3 describe training and test error.",
+    "A simulated regression is within 5%: the training error from Q = 1.25, the test error from "
+    "Q = 4 with one constant c.",
+)
+def _formulas(runs: Runs) -> Finding:
+    c, tests = determination.fitted_constant(), []
+    for q, rows in select(determination.simulation(), panel="a").groupby("q"):
+        if q >= 1.25:
+            ratio = mean(rows["train"] / (1 - 1 / q))
+            tests += _within(f"simulated/formula, training, Q = {q:g}", ratio, 0.05)
+        if q >= 4:
+            ratio = mean(rows["test"] / (1 + c / q))
+            tests += _within(f"simulated/formula, test, Q = {q:g}", ratio, 0.05)
+    return every(tests, note=f"c = {c:.2f}.")
+
+
+@claims.add(
+    "3.b",
+    "Networks with Q > 4 generalise.",
+    "The test loss is within 10% of the training loss without augmentation where Q > 4, and more "
+    "than 10% above it where Q < 1.",
+    True,
+)
+def _generalises(runs: Runs) -> Finding:
+    found, tests = networks(runs, *PUBLISHED, "cub50"), []
+    for point, group in _groups(found, "dataset", "heads", "encoders"):
+        gap, q = geometric(group["test_loss"] / group["train_loss"]), group["q"].iloc[0]
+        if q > 4 and group["learned"].all():
+            tests += _within(f"test/training, {_point(*point)}", gap, 0.1)
+        elif q < 1:
+            tests.append(above(f"test/training, {_point(*point)}", gap, 1.1))
+    return _on(found, tests, *PUBLISHED)
+
+
+@claims.add(
+    "3.c",
+    "MNIST and CIFAR-100 need encoders more than heads.",
+    "The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4.",
+    True,
+)
+def _encoders(runs: Runs) -> Finding:
+    found = networks(runs, "mnist", "cifar100")
+    tests = [
+        above(f"ratio on {NAMES[dataset]}", _exchange(group), 1.05)
+        for (dataset,), group in _groups(found, "dataset")
+    ]
+    return _on(found, tests, "mnist", "cifar100")
+
+
+@claims.add(
+    "3.d",
+    "On CUB and Places365, heads and encoders are interchangeable.",
+    "The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%.",
+    True,
+)
+def _interchangeable(runs: Runs) -> Finding:
+    found, tests = networks(runs, "cub200", "cub50", "places365"), []
+    for (dataset,), group in _groups(found, "dataset"):
+        if not group[group["heads"] * group["encoders"] == FIXED]["learned"].all():
+            return Finding(UNDECIDED, f"The networks did not learn {NAMES[dataset]}.", reduced=True)
+        tests += _within(f"ratio on {NAMES[dataset]}", _exchange(group), 0.05)
+    return _on(found, tests, "cub200", "places365")
+
+
+@claims.add(
+    "3.e",
+    "On Places365 and ImageNet, the test loss is below the training loss.",
+    "At every point, with the training loss as trained.",
+    True,
+)
+def _easier_test(runs: Runs) -> Finding:
+    found = networks(runs, "places365", "imagenet")
+    tests = [
+        below(f"test/training, {_point(*point)}", geometric(g["test_loss"] / g["running_loss"]), 1)
+        for point, g in _groups(found, "dataset", "heads", "encoders")
+    ]
+    return _on(found, tests, "places365", "imagenet")
+
+
+@claims.add(
+    "3.f",
+    "On ImageNet, heads matter little.",
+    "The range of the test loss over h is under half that over t.",
+    True,
+)
+def _heads(runs: Runs) -> Finding:
+    if (found := networks(runs, "imagenet")).empty:
+        return every([])
+    over_h, over_t = (
+        select(found, **{fixed: FIXED})
+        .groupby("seed")["test_loss"]
+        .agg(lambda v: v.max() - v.min())
+        for fixed in ("encoders", "heads")
+    )
+    return _on(found, [below("range over h / range over t", geometric(over_h / over_t), 0.5)])

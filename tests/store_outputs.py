@@ -1,0 +1,21 @@
+"""Run chapters at the quick scale, and store their outputs in the paired .ipynb files."""
+
+import os
+import sys
+import tempfile
+
+import nbformat
+
+from secondorder import book, paths
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as results:
+        os.environ.setdefault("SECONDORDER_RESULTS", results)
+        for name in book.plan(sys.argv[1:], {}):
+            target = paths.ROOT / "notebooks" / f"{name}.ipynb"
+            notebook = book.execute(name, {}, target)
+            notebook.metadata = {"kernelspec": notebook.metadata["kernelspec"]}
+            for number, cell in enumerate(notebook.cells):
+                cell.id = f"cell-{number}"
+            nbformat.write(notebook, target)
+            print(f"Stored {target.name}")

@@ -1,0 +1,194 @@
+"""The spectral convolution, the image networks, and their training."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import scipy.ndimage
+import tensorflow as tf
+from image_trees import OFFICIAL, own_folder, picture
+
+import secondorder as so
+from secondorder.data import layouts
+from secondorder.models.residual import LAYOUTS, Residual
+from secondorder.models.vision_layers import CROP, View, random_views
+from secondorder.runs import checkpoint
+from secondorder.runs.spec import Context
+from secondorder.studies import attention, published, shallow
+from secondorder.studies.study import Study
+
+
+def outputs_and_gradients(layer, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = layer(x)
+        loss = tf.reduce_sum(tf.sin(y))
+    return [y, *tape.gradient(loss, [x, *layer.trainable_variables])]
+
+
+def assert_alike(ours, theirs, x, tolerance):
+    for a, b in zip(outputs_and_gradients(ours, x), outputs_and_gradients(theirs, x), strict=True):
+        np.testing.assert_allclose(a, b, atol=tolerance * np.abs(b).max())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_spectral_convolution_is_conv2d(seed):
+    rng = np.random.default_rng(seed)
+    kernel = (16, 16) if seed == 0 else tuple(rng.integers(1, 10, 2).tolist())
+    shape = (2, 32, 32, 1) if seed == 0 else (3, *rng.integers(1, 12, 2), rng.integers(1, 4))
+    dtype = "float64" if seed % 4 == 3 else "float32"
+    options = {"use_bias": bool(seed % 2), "activation": "tanh", "dtype": dtype}
+    ours = so.SpectralConv2D(1 + seed % 3, kernel, **options)
+    theirs = keras.layers.Conv2D(1 + seed % 3, kernel, padding="same", **options)
+    x = tf.constant(rng.normal(size=shape), dtype)
+    for layer in (ours, theirs):
+        layer.build(x.shape)
+    for layer, weights in zip(
+        (ours, theirs), [[0.1 * rng.normal(size=w.shape) for w in theirs.weights]] * 2, strict=True
+    ):
+        layer.set_weights(weights)
+    assert_alike(ours, theirs, x, 1e-12 if dtype == "float64" else 3e-5)
+
+
+def test_a_model_with_it_saves_and_loads(tmp_path):
+    model = keras.Sequential([keras.Input((6, 5, 2)), so.SpectralConv2D(3, 4, activation="relu")])
+    model.save(tmp_path / "model.keras")
+    x = np.random.default_rng(0).normal(size=(5, 6, 5, 2))
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(loaded.predict(x, batch_size=2, verbose=0), model(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("option", [{"padding": "valid"}, {"strides": 2}, {"dilation_rate": 2}])
+def test_it_refuses_what_it_cannot_compute(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        so.SpectralConv2D(1, 3, **option)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_both_builds_of_a_residual_network_agree(layout):
+    network = Residual(layout, depth=3, filters=2, kernel=4, activation="sigmoid", channels=3)
+    spectral, direct = network.build(True), network.build(False)
+    for model in (spectral, direct):
+        model.set_weights(network.start(seed=0))
+        assert model.count_params() == network.parameters
+    x = tf.constant(np.random.default_rng(0).random((2, 32, 32, 3)), "float32")
+    assert_alike(spectral, direct, x, 1e-4)
+
+
+def test_layers_at_one_depth_start_alike():
+    short, long = Residual("parallel", 1, 2, 4).start(0), Residual("sequential", 3, 2, 4).start(0)
+    assert all(np.array_equal(short[i], long[i]) for i in (0, 2, -2))
+
+
+def test_table_5_1_comes_out_to_the_printed_digits():
+    for row in published.table("table_5_1").itertuples():
+        for channels, examples, printed in ((1, 60_000, row.q_mnist), (3, 50_000, row.q_cifar10)):
+            model = Residual("sequential", 16, row.n_filters, 16, channels=channels).build(True)
+            q = so.determination_ratio(model, examples)
+            assert (np.floor(q * 1000) / 1000 if row.n_filters == 32 else round(q, 3)) == printed
+
+
+def test_the_transformer_gives_all_43_plotted_ratios():
+    points = published.attention()["networks"]
+    assert len(points) == 43
+    for point in points.itertuples():
+        run = attention.published_run(point.dataset, point.heads, point.encoders)
+        assert run.q == pytest.approx(point.q, rel=0.01)
+        if (point.heads, point.encoders) in ((4, 1), (2, 4)):
+            assert run.network.build().count_params() == run.network.parameters
+
+
+def test_the_reduced_grids_span_the_ratios_that_the_claims_need():
+    for dataset in ("mnist", "cifar100", "cub50"):
+        q = [
+            run.q
+            for run in Study("attention", {"scale": "book", "datasets": dataset}).specs.values()
+        ]
+        assert min(q) < 1 and max(q) > 4
+    for dataset in shallow.DATASETS:
+        runs = Study(
+            "shallow", {"scale": "book", "parts": "table", "datasets": dataset}
+        ).specs.values()
+        assert set(np.digitize([run.q for run in runs], [1, 3, 10])) == {0, 1, 2, 3}
+
+
+def test_a_view_is_scipys_affine_transform():
+    rng = np.random.default_rng(0)
+    pictures, views = rng.random((4, 10, 10, 1), "float32"), random_views(4, rng)
+    views[0] = 0
+    for x, (angle, right, down), seen in zip(pictures, views, View()(pictures, views), strict=True):
+        matrix = CROP * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        offset = 4.5 + 10 * np.array([down, right]) - matrix @ [4.5, 4.5]
+        expected = scipy.ndimage.affine_transform(
+            x[..., 0], matrix, offset, order=1, mode="reflect"
+        )
+        np.testing.assert_allclose(seen[..., 0], expected, atol=1e-5)
+
+
+def tiny_transformer(dataset, **changes):
+    sizes = {"examples": 12, "test_examples": 6, "classes": 3, "side": 4, "patch": 2, "width": 16}
+    run = attention.published_run("cub200", heads=1, encoders=1)
+    return replace(run, dataset=dataset, batch=3, epochs=12, **sizes | changes)
+
+
+@pytest.mark.parametrize("name", OFFICIAL)
+def test_each_official_layout_trains_end_to_end(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    for (archive, _), content in zip(layouts.LAYOUTS[name].parts, OFFICIAL[name](), strict=True):
+        (tmp_path / archive).write_bytes(content)
+    assert tiny_transformer(name).run(Context(tmp_path)).measurements["test_accuracy"] == 1
+
+
+def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
+    run = next(iter(Study("shallow", {"parts": "depth", "epochs": 3}).specs.values()))
+    whole, save, saved = run.run(Context()), checkpoint.save, []
+
+    def save_and_stop(path, arrays, notes):
+        save(path, arrays, notes)
+        saved.append(notes["epoch"])
+        if notes["epoch"] == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        run.run(Context(checkpoints=tmp_path))
+    resumed = run.run(Context(checkpoints=tmp_path))
+    assert saved == [1, 2, 3] and resumed.earlier_seconds[1] > 0
+    assert (resumed.measurements, resumed.curve) == (whole.measurements, whole.curve)
+
+
+def test_own_pictures_are_keyed_by_content_not_by_place(tmp_path):
+    def keys(folder):
+        return Study("attention", {"pictures": folder}).specs.keys()
+
+    first, second = own_folder(tmp_path / "a"), own_folder(tmp_path / "b")
+    assert keys(first) == keys(second)
+    (second / "train" / "class 0" / "picture 0.jpg").write_bytes(picture(1))
+    assert not keys(first) & keys(second)
+
+
+def test_image_studies_run_on_jax_alone(tmp_path):
+    own_folder(tmp_path / "pictures")
+    script = """if True:
+        import sys
+        sys.modules.update(dict.fromkeys(["tensorflow", "dask", "distributed", "papermill"]))
+        from secondorder.cli import app
+        common = ["--scale", "quick", "--workers", "1", "--results", "r"]
+        app(["run", "shallow", "-p", "parts", "filters", *common], standalone_mode=False)
+        app(["run", "attention", "-p", "pictures", "pictures", *common], standalone_mode=False)
+    """
+    environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    records = [
+        json.loads(line) for path in sorted(tmp_path.glob("r/*.jsonl")) for line in path.open()
+    ]
+    assert len(records) == 3 + 2 and str(tmp_path) not in str(records)
+    assert all("tensorflow" not in record["provenance"]["versions"] for record in records)
+    assert not list(tmp_path.glob("r/checkpoints/*"))
+    on_tensorflow = shallow.ResidualRun(**records[-1]["spec"]).run(Context())
+    assert records[-1]["curve"]["loss"] == pytest.approx(on_tensorflow.curve["loss"], rel=1e-2)

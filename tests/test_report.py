@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+from nbval_rules import same
+
+from secondorder.models import relu
+from secondorder.report import stats, tables
+from secondorder.report.verdict import Claims, above, below, every
+from secondorder.studies import determination, published
+from secondorder.studies.claims import attention, capacity, shallow
+
+
+def test_the_interval_is_scipys():
+    values = np.random.default_rng(0).lognormal(size=7)
+    expected = np.exp(scipy.stats.ttest_1samp(np.log(values), 0).confidence_interval())
+    found = stats.geometric(values)
+    assert [found.low, found.high] == pytest.approx(expected)
+    assert found.value == pytest.approx(scipy.stats.gmean(values))
+
+
+@pytest.mark.parametrize(
+    "values, verdict",
+    [([2, 2.1, 2.2], "holds"), ([0.5, 0.6, 0.55], "fails"), ([0.5, 1.2, 3], "undecided")],
+)
+def test_an_interval_across_the_threshold_is_undecided(values, verdict):
+    assert every([above("x", stats.geometric(values), 1)]).verdict == verdict
+
+
+def test_one_failure_fails_a_claim_and_one_seed_is_named():
+    finding = every([above("a", stats.mean([2]), 1), below("b", stats.mean([2]), 1)])
+    assert finding.verdict == "fails" and "Weakest: b" in finding.evidence
+    assert "one seed" in finding.evidence
+    assert every([]).verdict == "not run"
+
+
+def test_the_quick_scale_gives_no_verdict():
+    claims = Claims()
+    claims.add("x", "", "")(lambda runs: every([above("x", stats.mean([2]), 1)]))
+    assert claims.judge(None, quick=True, reduced=True)["verdict"].tolist() == ["not run"]
+    assert claims.judge(None, quick=False, reduced=True).loc[0, "scale"] == "reduced"
+
+
+def test_the_rules_find_the_dissertations_own_conclusions_in_its_numbers():
+    def judge(module, id, printed):
+        return next(c for c in module.claims if c.id == id).judge(printed).verdict
+
+    assert judge(capacity, "1.a", published.capacity()) == "holds"
+    swapped = {
+        name: runs.rename(columns={"student": "teacher", "teacher": "student"})
+        for name, runs in published.capacity().items()
+    }
+    assert judge(capacity, "1.a", swapped) == "fails"
+    for id in ("3.c", "3.d", "3.e"):
+        assert judge(attention, id, published.attention()) == "holds"
+    assert judge(shallow, "5.b", {"intervals": published.shallow()}) == "holds"
+
+
+def test_a_diverged_run_is_counted_in_its_interval():
+    runs = pd.DataFrame({"q": [0.5, 0.9, 1.0], "train_loss": [1.0, np.nan, 3.0]})
+    runs = runs.assign(
+        dataset="mnist",
+        layout="parallel",
+        val_loss=runs["train_loss"],
+        val_accuracy=0.5,
+        stop=["BUDGET", "DIVERGED", "BUDGET"],
+    )
+    found = shallow.intervals(runs)[["q_lower", "train_loss", "runs", "diverged"]]
+    assert found.to_numpy().tolist() == [[0, 1, 2, 1], [1, 3, 1, 0]]
+
+
+def test_a_miss_is_shown_as_a_miss():
+    ours = pd.Series([stats.mean([1.19]), stats.mean([1.21]), stats.mean([1])])
+    marks = tables.beside(ours, pd.Series([1, 1, np.nan]), comparable=True)["±20%"]
+    assert marks.tolist() == ["met", "miss", "–"]
+
+
+def test_the_simulated_regression_has_the_closed_form_errors():
+    rows = (
+        determination.simulation()
+        .query("panel == 'a' and q >= 2")
+        .groupby("q")
+        .mean(numeric_only=True)
+    )
+    q, p = rows.index.to_numpy(), determination.PARAMETERS
+    assert rows["train"].to_numpy() == pytest.approx(1 - 1 / q, rel=0.03)
+    assert rows["test"].to_numpy() == pytest.approx(1 + p / (q * p - p - 1), rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_exact_region_counts_agree_with_dense_sampling(seed):
+    network = relu.random_network(5, 2, np.random.default_rng(seed))
+    slopes = np.diff(relu.evaluate(network, np.linspace(-2, 2, 400_001))[:, 0]) * 1e5
+    bends = np.abs(np.diff(slopes)) > 1e-7
+    assert relu.regions(network, -2, 2) == 1 + np.sum(bends[1:] & ~bends[:-1])
+
+
+def test_nbval_forgives_rounding_and_nothing_else():
+    assert same("MSE 0.123 in 30 steps, 82%", "MSE 0.124 in 30 steps, 83%")
+    assert not same("MSE 0.123", "MSE 0.126")
+    assert not same("30 steps", "31 steps")
+    assert not same("holds", "fails")

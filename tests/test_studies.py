@@ -1,0 +1,171 @@
+"""Grids, parameters, and the shipped records against the printed tables."""
+
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from secondorder.report.stats import summarize
+from secondorder.runs.record import make_record
+from secondorder.runs.spec import Context
+from secondorder.runs.sweep import sweep
+from secondorder.studies import precision, published, teachers, training, verify
+from secondorder.studies.parameters import ParameterError
+from secondorder.studies.study import STUDIES, MissingRecords, Study
+
+CHANGES = {
+    "seeds": "[7]",
+    "budget": "33",
+    "epochs": "7",
+    "depths": "3",
+    "parts": "ratio",
+    "datasets": "mnist",
+    "sizes": {"precision": "1mio", "beyond": "A5", "capacity": "A", "svd": "A"},
+}
+
+
+@pytest.mark.parametrize(
+    "name, value, parsed",
+    [
+        ("sizes", '["A", "b"]', ("A", "B")),
+        ("sizes", "A,B", ("A", "B")),
+        ("sizes", "C", ("C",)),
+        ("seeds", 3, (0, 1, 2)),
+        ("seeds", "[0, 4]", (0, 4)),
+        ("budget", "1e3", 1000),
+        ("fresh", "false", False),
+        ("fresh", True, True),
+        ("workers", "None", None),
+    ],
+)
+def test_parameters_parse_as_papermill_passes_them(name, value, parsed):
+    assert getattr(Study("capacity", {name: value}).parameters, name) == parsed
+
+
+@pytest.mark.parametrize(
+    "given, listed",
+    [
+        ({"seed": 1}, "sizes, seeds, budget"),
+        ({"scale": "huge"}, "quick, book, paper"),
+        ({"sizes": "[A, D]"}, "A, B, C"),
+        ({"budget": 0}, "at least 1"),
+        ({"budget": True}, "whole number"),
+        ({"seeds": -1}, "a count"),
+        ({"fresh": "maybe"}, "true or false"),
+    ],
+)
+def test_wrong_parameters_list_the_valid_ones(given, listed):
+    with pytest.raises(ParameterError, match=listed):
+        Study("capacity", given)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_parameter_of_a_study_changes_its_runs(name):
+    base = Study(name, {"scale": "paper"})
+    common = {"scale", "fresh", "results_dir", "workers", "scheduler", "data_dir", "pictures"}
+    for parameter in set(base.parameters.names()) - common:
+        value = CHANGES[parameter][name] if parameter == "sizes" else CHANGES[parameter]
+        assert Study(name, {"scale": "paper", parameter: value}).specs.keys() != base.specs.keys()
+
+
+@pytest.mark.parametrize("name, runs", [("attention", 120), ("shallow", 6912)])
+def test_the_paper_scale_lists_the_published_runs(cli, name, runs):
+    done = cli("run", name, "--scale", "paper", "--dry-run")
+    assert f"{runs:,} runs" in done.stdout and "Estimated time" in done.stdout
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_book_scale_is_all_recorded_and_fresh_ignores_that(name):
+    assert not Study(name, {"scale": "book"}).missing()
+    fresh = Study(name, {"scale": "book", "fresh": True})
+    assert len(fresh.missing()) == len(fresh.specs)
+
+
+def test_a_build_does_not_train_for_hours_by_surprise():
+    with pytest.raises(MissingRecords, match="secondorder run precision --scale paper"):
+        Study("precision", {"scale": "paper"}).refuse_surprises()
+
+
+def test_nine_in_ten_printed_errors_are_met_within_a_fifth():
+    ratios = []
+    for name, printed, keys in [
+        ("capacity", published.capacity(), ["student", "teacher", "method"]),
+        ("svd", published.svd(), ["student", "start", "method"]),
+    ]:
+        runs = Study(name, {"scale": "book"}).run()
+        for part, theirs in printed.items():
+            theirs = theirs[theirs["method"] != "cg"].set_index(keys)
+            for column in {"loss", "initial_loss"} & set(theirs):
+                ours = summarize(runs[part], column, *keys).map(lambda estimate: estimate.value)
+                cells = (ours / theirs[column]).dropna()
+                ratios.append(cells if column == "loss" else cells.xs("sgd", level="method"))
+    ratios = np.concatenate(ratios)
+    assert len(ratios) == 12 + 21 + 7 + 21
+    assert np.mean(np.abs(ratios - 1) <= 0.2) >= 0.9
+
+
+def test_networks_have_the_printed_parameter_counts():
+    for row in published.table("table_1_1").itertuples():
+        assert teachers.network(row.problem).parameters == row.n_parameters
+    counts = [precision.network("4mio", layers).parameters for layers in (1, 5)]
+    assert counts == published.table("table_4_1")["n_parameters"].tolist()
+
+
+def test_verify_fails_when_the_code_gives_other_numbers(monkeypatch, tmp_path):
+    def here(specs, save, context, workers):
+        for spec in specs:
+            save(make_record(spec, context))
+
+    monkeypatch.setattr(verify, "sweep", here)
+    assert [check.status for check in verify.verify(["primer"], Context())] == ["ok"]
+    fit = training.fit
+    monkeypatch.setattr(training, "fit", lambda m, x, y, *a, **k: fit(m, x * 1.1, y, *a, **k))
+    (check,) = verify.verify(["primer"], Context())
+    assert check.status == "FAILED" and "is recorded as" in check.text
+
+
+def test_the_verify_command_exits_non_zero_on_a_failure(monkeypatch):
+    from typer.testing import CliRunner
+
+    from secondorder.cli import app
+
+    monkeypatch.setattr(verify, "verify", lambda *_: [verify.Check("FAILED", "planted")])
+    assert CliRunner().invoke(app, ["verify"]).exit_code == 1
+
+
+def test_one_worker_and_two_give_the_same_numbers():
+    specs = [teachers.TeacherRun("A1", "A3", "cg", 60, seed) for seed in range(3)]
+    specs += [teachers.TeacherRun("A1", "A3", "rmsprop", 60, seed) for seed in range(2)]
+    found = []
+    for workers in (1, 2):
+        records = []
+        sweep(specs[:: (-1) ** workers], records.append, Context(), workers)
+        found.append({r["key"]: (r["measurements"], r["curve"]) for r in records})
+    assert len(found[0]) == 5 and found[0] == found[1]
+
+
+def test_memory_levels_off_over_hundreds_of_runs():
+    used = []
+    for seed in range(240):
+        make_record(
+            teachers.TeacherRun("A1", "A1", ("cg", "rmsprop")[seed % 2], 3, seed), Context()
+        )
+        if seed in (39, 239):
+            gc.collect()
+            used.append(psutil.Process().memory_info().rss)
+    assert used[1] - used[0] < 30e6
+
+
+def test_importing_the_package_and_the_command_loads_nothing_heavy():
+    code = "import sys, secondorder.cli; print(*{m.split('.')[0] for m in sys.modules})"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"tensorflow", "keras", "dask", "papermill", "pandas"} & set(loaded)
+
+
+def test_curves_keep_their_first_steps_and_their_end():
+    thinned = training.thin(pd.DataFrame({"loss": np.arange(1000.0)}), 20, "loss")
+    assert thinned["step"][:6] == list(range(6)) and thinned["loss"][-1] == 999
