@@ -201,6 +201,7 @@ def build(words: Sequence[str], given: Mapping[str, Any], out: Path) -> Path:
             "summary": front.summary(claims, stage / "figures"),
             "scorecard": front.scorecard(claims, {name: _title(name) for name in plans}),
             "index": front.index(items),
+            "costs": front.costs(),
         }
         for name, text in computed.items():
             (stage / "source" / "_computed" / f"{name}.txt").write_text(text, encoding="utf-8")

@@ -1,13 +1,15 @@
-"""The parts of the book's first page, scorecard and index that a build computes."""
+"""The parts of the book's first page, scorecard, index and manual that a build computes."""
 
 from html import escape
 from pathlib import Path
 
 import pandas as pd
 
-from secondorder.catalogue import PUBLISHED_ITEMS
+from secondorder import paths
+from secondorder.catalogue import CHAPTERS, PUBLISHED_ITEMS
 from secondorder.report.tables import html_verdicts
 from secondorder.report.verdict import VERDICTS
+from secondorder.runs.store import Store
 
 HEADLINE_FIGURE = "figure_1_b"
 # The claims that the first page reports, as the dissertation's main theses.
@@ -71,3 +73,14 @@ def index(items: pd.DataFrame) -> str:
         for item in items[~items["name"].isin(PUBLISHED_ITEMS)].itertuples()
     ]
     return f"## From the dissertation\n\n{table(published)}\n\n## Added here\n\n{table(added)}\n"
+
+
+def costs() -> str:
+    """What each chapter's shipped records took to make."""
+    rows = ["| Chapter | Shipped runs | Core-hours |", "|---|---|---|"]
+    for chapter, study in CHAPTERS.items():
+        if study:
+            records = Store(paths.RECORDED / f"{study}.jsonl").records.values()
+            hours = sum(record["provenance"]["cpu_seconds"] for record in records) / 3600
+            rows.append(f"| `{chapter}` | {len(records):,} | {hours:.2f} |")
+    return "\n".join(rows) + "\n"

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -67,12 +68,14 @@ class _Prepare(WorkerPlugin):
 
     name = "secondorder"
 
-    def __init__(self, gpus: list[str]) -> None:
-        self.gpus = gpus
+    def __init__(self, gpus: list[str], local: bool = False) -> None:
+        self.gpus, self.local = gpus, local
 
     def setup(self, worker: Any) -> None:
         os.environ.update(ONE_THREAD, TF_FORCE_GPU_ALLOW_GROWTH="true")
         threadpool_limits(1)
+        if self.local:  # Ctrl-C reaches the whole process group. The driver does the closing.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
         if self.gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus[int(worker.name) % len(self.gpus)]
 
@@ -102,5 +105,5 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
             )
             stack.enter_context(cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        client.register_plugin(_Prepare([] if scheduler else visible_gpus()))
+        client.register_plugin(_Prepare([] if scheduler else visible_gpus(), not scheduler))
         yield client

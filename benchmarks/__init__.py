@@ -1,0 +1,1 @@
+"""Speed targets, as ratios measured side by side. Run them with nothing else under way."""
