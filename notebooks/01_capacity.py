@@ -414,8 +414,9 @@ chapter.table(
 )
 ratios = table["deep/shallow"]
 say(
-    f"""Of these {len(ratios)} training ratios, {sum(r.low > 1 for r in ratios)} clearly favour the
-    shallow network and {sum(r.high < 1 for r in ratios)} the deep one. They run from
+    f"""Of these {len(ratios)} training ratios, the shallow network clearly wins
+    {sum(r.low > 1 for r in ratios)} and the deep one {sum(r.high < 1 for r in ratios)}. They run
+    from
     {number(min(r.value for r in ratios), 2)} to {number(max(r.value for r in ratios), 2)}."""
 )
 

@@ -171,7 +171,6 @@ def draw(axis, points, held, title, columns):
                 fontsize=8,
             )
     axis.set(title=title, xlabel="determination ratio Q", ylabel="cross-entropy")
-    style.plain_ticks(axis.xaxis)
 
 
 def show(name, theirs, *our_sets):

@@ -27,6 +27,12 @@ SAVED = {
     "thousands": FRAME.assign(size=FRAME["size"].map("{:,.2f}".format))
     .to_csv(index=False)
     .encode(),
+    "accounting": FRAME.assign(
+        size=[f"${x:,.2f}" if x > 0 else f"(${-x:,.2f})" for x in FRAME["size"]],
+        Größe=[f"{abs(x)}{'-' * (x < 0)}" for x in FRAME["Größe"]],
+    )
+    .to_csv(index=False)
+    .encode(),
     "all quoted": FRAME.to_csv(index=False, quoting=1).encode(),
     "index column": FRAME.to_csv().encode(),
     "bom": CLEAN.encode("utf-8-sig"),
@@ -97,6 +103,12 @@ def test_gaps_and_text_are_handled_and_reported(load):
         assert said in notes
     assert sum(len(x) for x, _ in problem.parts.values()) == 58
     assert all(np.isfinite(x).all() for x, _ in problem.parts.values())
+
+
+def test_numbers_with_two_readings_are_reported(load):
+    grouped = FRAME.assign(size=[f"{n:,}" for n in range(980, 1040)]).to_csv(index=False)
+    assert "1,000 have two readings" in " ".join(load(grouped).notes)
+    assert_same(load(grouped), load(FRAME.assign(size=range(980, 1040)).to_csv(index=False)))
 
 
 def test_labels_mean_classification(load):

@@ -167,6 +167,7 @@ def _render(stage: Path) -> None:
     source = stage / "source"
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
     command += [str(source), "--config", str(paths.ROOT / "_config.yml")]
+    command += ["--path-output", str(source)]
     done = subprocess.run(
         [*command, "-W", "-n", "--keep-going", "--all", "-q"],
         capture_output=True,

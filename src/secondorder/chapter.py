@@ -1,6 +1,5 @@
 """What every notebook uses: checked parameters, its runs, and numbered tables and figures."""
 
-import io
 import json
 import os
 from collections.abc import Mapping
@@ -90,12 +89,11 @@ class Page:
         )
 
     def figure(self, name: str, figure: Any, caption: str, alt: str, data: pd.DataFrame) -> None:
-        image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
+        image = style.png(figure)
         plt.close(figure)
         if self._export:
-            (self._export / "figures" / f"{name}.png").write_bytes(image.getvalue())
-        display(Image(image.getvalue(), alt=alt))
+            (self._export / "figures" / f"{name}.png").write_bytes(image)
+        display(Image(image, alt=alt))
         _html(self._caption(name, caption, data))
 
 

@@ -1,7 +1,6 @@
 """Show a comparison on a reader's table: as text, as a figure and as a one-page report."""
 
 import base64
-import io
 from html import escape
 from pathlib import Path
 
@@ -72,6 +71,7 @@ def figure(found: Comparison) -> Figure:
             axis.set(title=f"{network}, {name} rows", yscale="log")
             axis.set_xscale("symlog", linthresh=1, linscale=0.3)
             axis.set_xlim(left=0)
+            axis.xaxis.set_major_formatter("{x:,g}")
         row[0].set_ylabel(found.unit)
     for axis in axes[1]:
         axis.set_xlabel("gradients")
@@ -89,8 +89,7 @@ def claim_folder(out: Path) -> Path:
 
 
 def write_report(found: Comparison, title: str, path: Path) -> None:
-    image = io.BytesIO()
-    figure(found).savefig(image, format="png")
+    image = base64.b64encode(style.png(figure(found))).decode()
     page = f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8">{_SIGNATURE}
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -98,7 +97,7 @@ def write_report(found: Comparison, title: str, path: Path) -> None:
 <h1>Shallow against deep on {escape(title)}</h1>
 <p>{conclusion(found)}</p>
 {tables.html_table(found.table)}<p>{caption(found)}</p>
-<img alt="{ALT}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">
+<img alt="{ALT}" src="data:image/png;base64,{image}">
 <h2>What was used</h2>{html_facts(found.problem)}
 </body></html>
 """

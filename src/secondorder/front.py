@@ -13,7 +13,7 @@ from secondorder.runs.store import Store
 
 HEADLINE_FIGURE = "figure_1_b"
 # The claims that the first page reports, as the dissertation's main theses.
-HEADLINE_CLAIMS = ("1.a", "1.b", "1.f", "2.b", "2.d", "4.c", "4.d", "6.a")
+HEADLINE_CLAIMS = ("1.a", "1.b", "1.f", "2.b", "2.d", "4.c", "4.d", "5.a", "6.a")
 
 
 def summary(claims: pd.DataFrame, figures: Path) -> str:
@@ -30,7 +30,8 @@ def summary(claims: pd.DataFrame, figures: Path) -> str:
         picture = (
             f'<a href="01_capacity.html#{HEADLINE_FIGURE}"><img '
             f'src="figures/{HEADLINE_FIGURE}.png" '
-            'alt="Reproduced against printed errors of Chapter 1, on logarithmic axes."></a>'
+            'alt="Reproduced against printed errors of Chapter 1, on logarithmic '
+            'axes."><small>Printed against reproduced errors</small></a>'
         )
     body = f'<div class="headline"><ul>{"".join(rows)}</ul>{picture}</div>\n\n'
     return body + (

@@ -34,10 +34,10 @@ def split_rows(rows: int, seed: int) -> dict[str, np.ndarray]:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Without the units and digit grouping that spreadsheets write around numbers."""
-    return text.str.replace(
-        r"^[$€£]|\s?[$€£%]$|(?<=\d)[\s'’](?=\d{3})", "", regex=True
-    ).str.replace("−", "-")
+    """Without the units, digit grouping and accountants' minus signs that spreadsheets write."""
+    text = text.str.normalize("NFKC").str.replace("−", "-")
+    text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
+    return text.str.replace(r"[$€£]\s?|\s?[$€£%]$|(?<=\d)[\s'’](?=\d{3})", "", regex=True)
 
 
 def _decimal_mark(text: pd.Series, otherwise: str) -> str:
@@ -61,6 +61,11 @@ def _parse(name: str, cells: pd.Series, mark: str, notes: list[str]) -> pd.Serie
             notes.append(
                 f"{name!r}: {len(odd)} cell(s) such as {odd.iloc[0][:30]!r} are not numbers and "
                 "count as empty."
+            )
+        if _decimal_mark(filled, "") == "" and len(unclear := bare[bare.str.contains("[.,]")]):
+            notes.append(
+                f"{name!r}: numbers such as {unclear.iloc[0]} have two readings; {mark!r} is "
+                "taken as the decimal mark."
             )
         digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".")
         cells = digits.map(float).reindex(cells.index)

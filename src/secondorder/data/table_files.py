@@ -76,7 +76,7 @@ def _check_size(rows: int, columns: int) -> None:
 
 def _decode(raw: bytes, target: str) -> tuple[str, str]:
     encodings = [name for mark, name in _MARKS.items() if raw.startswith(mark)][:1]
-    if not encodings and b"\0" in raw[:200]:
+    if not encodings and 4 * raw[:200].count(0) > len(raw[:200]):
         encodings = ["utf-16-le" if raw[1:200:2].count(0) > raw[:200:2].count(0) else "utf-16-be"]
     if not encodings:
         try:

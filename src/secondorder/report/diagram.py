@@ -47,14 +47,16 @@ def draw(layers: pd.DataFrame, color: str) -> Figure:
             "edgecolor": color if special else style.GREY,
         }
         x, y = places[layer.layer]
-        boxes[layer.layer] = axis.text(x, y, text, ha="center", va="center", size=7, bbox=look)
+        boxes[layer.layer] = axis.text(x, y, text, ha="center", va="center", size=6.5, bbox=look)
         for source in layer.sources.split():
-            ends = {
+            ends: dict[str, Any] = {
                 "patchA": boxes[source].get_bbox_patch(),
                 "patchB": boxes[layer.layer].get_bbox_patch(),
             }
+            if places[source][1] != y:  # rise or fall beside the boxes, not through them
+                ends["connectionstyle"] = f"angle,angleA={90 * special},angleB={90 * (not special)}"
             arrow = {"arrowstyle": "->", "color": style.BLACK, "linewidth": 0.8, **ends}
             axis.annotate("", places[layer.layer], places[source], arrowprops=arrow, zorder=4)
-    axis.set(xlim=(-0.5, layers["level"].max() + 0.5), ylim=(-0.5, heights.max() + 0.5))
+    axis.set(xlim=(-0.5, layers["level"].max() + 0.4), ylim=(-0.5, heights.max() + 0.5))
     axis.axis("off")
     return figure

@@ -1,5 +1,6 @@
 """One name, colour and marker for each method, in every figure of the book."""
 
+import io
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -45,11 +46,18 @@ def dots(method: str, **changes: Any) -> dict[str, Any]:
     return line(method, linestyle="none", marker=_METHODS[method][3]) | changes
 
 
-def plain_ticks(axis: Any) -> None:
-    """Label a short logarithmic axis with plain numbers."""
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter("{x:,g}")
-    axis.set_minor_locator(NullLocator())
+def png(figure: Any) -> bytes:
+    """The finished figure. Short logarithmic axes get plain numbers, such as 0.2 and 0.5."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_locator(), LogLocator):
+            low, high = sorted(axis.get_view_interval())
+            if high / low < 200 and low > 1e-4:
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axis.set_major_formatter("{x:,g}")
+                axis.set_minor_locator(NullLocator())
+    image = io.BytesIO()
+    figure.savefig(image, format="png", metadata={"Software": None})
+    return image.getvalue()
 
 
 def legend(figure: Any, columns: int = 4) -> None:

@@ -51,7 +51,7 @@ def every(tests: Iterable[Test], reduced: bool = False, note: str = "") -> Findi
     rank = {FAILS: 0, UNDECIDED: 1, HOLDS: 2}
     ordered = sorted(tests, key=lambda test: (rank[test.verdict], test.margin))
     if not ordered:
-        return Finding(NOT_RUN, "The runs that this claim needs are not in the grid.")
+        return Finding(NOT_RUN, "This build lacks the runs that the claim needs.")
     weakest = ordered[0]
     evidence = f"{weakest.label}: {weakest.estimate}."
     if len(ordered) > 1:

@@ -29,7 +29,10 @@ def depth_ratio(runs: pd.DataFrame, deep: str, method: str) -> pd.Series:
 
 
 @claims.add(
-    "1.a", "Shallow networks win the cross-fits.", "Every deep/shallow ratio exceeds 1.", True
+    "1.a",
+    "Shallow networks fit deep ones better than the reverse.",
+    "Every deep/shallow ratio exceeds 1.",
+    True,
 )
 def _shallow_wins(runs: Runs) -> Finding:
     both = pd.concat([runs["cross"], runs["blocks"]])
@@ -42,7 +45,7 @@ def _shallow_wins(runs: Runs) -> Finding:
 
 @claims.add(
     "1.b",
-    "Depth is the cause.",
+    "Depth, not width, is why the deep networks lose.",
     "The ratio exceeds 2 also when the deep student is as wide as the shallow teacher.",
 )
 def _depth_is_the_cause(runs: Runs) -> Finding:
@@ -105,7 +108,7 @@ def _optimisers(runs: Runs) -> Finding:
 
 @claims.add(
     "1.f",
-    "Overfitting is excluded.",
+    "More constraints than parameters exclude overfitting.",
     "The held-out MSE of RMSprop and CG is under 10% of the output variance.",
 )
 def _overfitting(runs: Runs) -> Finding:
