@@ -40,7 +40,7 @@ counts, trained = primer.region_counts(), chapter.runs["depth"]
 losses = summarize(trained, "loss", "depth")
 largest = counts.iloc[-1]
 chapter.answer(
-    f"""With {largest["parameters"]} parameters, a hand-built network of {largest["layers"]} layers
+    f"""With {largest["parameters"]} parameters, a constructed network of {largest["layers"]} layers
     has {largest["constructed"]} linear pieces, where a shallow one has at most
     {(largest["parameters"] - 1) // 3 + 1}. Random networks of that shape reach
     {largest["random"]}. Among {len(losses)} depths at equal size, depth
@@ -83,7 +83,7 @@ for key, label in zip("adg", ("line", "clipped", "weighted"), strict=True):
     axes[key].set_ylabel(label)
 output = 0.7 + weighted.sum(1)
 axes["s"].plot(x, output, color=style.VERMILION)
-axes["s"].set(title=r"$\phi_0 + \sum_d \phi_d h_d$", ylabel="output $y$")
+axes["s"].set(title=r"sum + $\phi_0$", ylabel="output $y$")
 chapter.figure(
     "figure_0_a",
     figure,

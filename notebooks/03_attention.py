@@ -46,7 +46,7 @@ chapter.answer(
     f"""The transformer that we recover from the text gives all {len(printed)} plotted ratios within
     {(printed["q_paper_scale"] / printed["q"] - 1).abs().max():.1%}.
     {f"We train it on: {'; '.join(trained)}." if trained else "This build does not train it."}
-    For the other data sets, the figures show the published points alone."""
+    Where we have no runs, a figure shows the published points alone."""
 )
 
 # %% [markdown]

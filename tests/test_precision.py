@@ -1,9 +1,10 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import secondorder as so
-from secondorder.optim import cache
+from secondorder.optim import blas, cache
 from secondorder.optim.loop import Limits
 from secondorder.studies import precision, published
 
@@ -66,3 +67,30 @@ def test_the_running_mean_rounds_like_a_loop_and_keeps_the_gradient():
         loss = precision.running_mean_error(0 * output.numpy(), output)
     assert loss.numpy() == total / np.float32(30000) != np.mean(output.numpy() ** 2)
     np.testing.assert_allclose(tape.gradient(loss, output), 2 * output / 30000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method, chunk_size", [("cg", None), ("pcg", 16), ("rmsprop", None)])
+def test_the_blas_path_for_large_stacks_trains_like_the_compiled_one(
+    monkeypatch, method, chunk_size
+):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(40, 2, 3)), rng.integers(0, 3, 40)
+    results = []
+    for least_work in (np.inf, 1):
+        monkeypatch.setattr(blas, "LEAST_WORK", least_work)
+        keras.utils.set_random_seed(0)
+        double = {"dtype": "float64"}
+        model = keras.Sequential(
+            [
+                keras.Input((2, 3)),
+                keras.layers.Flatten(**double),
+                keras.layers.Dense(5, "tanh", kernel_regularizer="l2", **double),
+                keras.layers.Dropout(0.5, **double),
+                keras.layers.Dense(4, "relu", use_bias=False, trainable=False, **double),
+                keras.layers.Dense(3, "softmax", **double),
+            ]
+        )
+        loss = "sparse_categorical_crossentropy"
+        results.append(so.fit(model, x, y, loss, method, max_iterations=6, chunk_size=chunk_size))
+    assert [result.compiled for result in results] == [True, False]
+    np.testing.assert_allclose(results[1].x, results[0].x, atol=1e-9)

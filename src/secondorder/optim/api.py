@@ -121,8 +121,9 @@ def fit(
 
     shapes = keras.tree.map_structure(lambda array: str(array.shape), [x, y])
     settings = [plan, tf.nest.map_structure(lambda one: one.source, losses), chunk_size, shapes]
+    rows = len(tf.nest.flatten(x)[0])
     with cached_loop(
-        model, settings, lambda: _loop(ModelObjective(model, losses, chunk_size), plan)
+        model, settings, lambda: _loop(ModelObjective(model, losses, chunk_size, rows), plan)
     ) as loop:
         objective = loop.objective
         assert isinstance(objective, ModelObjective)

@@ -48,7 +48,7 @@ class Loop(ABC):
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self.warm = False
-        self.use_xla(True)
+        self.use_xla(objective.compilable)
         self.start = graph(self._start)
 
     def use_xla(self, compiled: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from secondorder.optim import blas
 from secondorder.optim.arrays import precision
 from secondorder.optim.losses import Loss
 from secondorder.optim.objective import Objective, Parts, Tensor, weakly
@@ -62,11 +63,15 @@ def sum_over_chunks(function: Callable[[Any], Any], arrays: Any, chunk_size: int
 class ModelObjective(Objective):
     """The loss that ``model.evaluate`` reports, as a function of the trainable weights."""
 
-    def __init__(self, model: keras.Model, losses: Any, chunk_size: int | None) -> None:
+    def __init__(
+        self, model: keras.Model, losses: Any, chunk_size: int | None, rows: int = 0
+    ) -> None:
         super().__init__([v.shape for v in model.trainable_variables], precision(model))
         self._model = weakly(model)
         self.losses = losses
         self.chunk_size = chunk_size
+        self._blas_stack = blas.worthwhile(model, self.dtype, min(rows, chunk_size or rows))
+        self.compilable = self._blas_stack is None
 
     @property
     def model(self) -> keras.Model:
@@ -96,6 +101,8 @@ class ModelObjective(Objective):
         return keras.StatelessScope(mapping, collect_losses=True)
 
     def _forward(self, x: Any) -> Any:
+        if self._blas_stack:
+            return blas.forward(self._blas_stack, tf.nest.flatten(x)[0])
         model = self.model
         inputs = getattr(model, "inputs", None)
         rounds = self.dtype == "float64" and inputs and all(t.dtype == "float32" for t in inputs)

@@ -33,6 +33,8 @@ def weakly(owner: Any) -> Callable[[], Any]:
 class Objective(ABC):
     """A scalar loss. Data is an argument, so one compiled loop serves any data of equal shape."""
 
+    compilable = True
+
     def __init__(self, shapes: Sequence[Sequence[int]], dtype: str) -> None:
         self.shapes = [tuple(shape) for shape in shapes]
         self.sizes = [math.prod(shape) for shape in self.shapes]

@@ -57,8 +57,8 @@ class Result(Progress):
     """The last accepted point of a run, with ``x`` as a NumPy array.
 
     ``history`` has a row for the start and one for each iteration, with the columns ``gradients``,
-    ``equivalent_epochs``, ``seconds`` and ``loss``. ``compiled`` is false where XLA could not
-    compile the loss and a plain graph ran. ``failed_searches`` counts line searches that found no
+    ``equivalent_epochs``, ``seconds`` and ``loss``. ``compiled`` is false where a plain graph ran
+    instead of XLA. ``failed_searches`` counts line searches that found no
     acceptable point.
     """
 

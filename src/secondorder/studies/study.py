@@ -29,7 +29,7 @@ class MissingRecords(RuntimeError):
 def duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
-            return f"{seconds / size:,.1f} {unit}"
+            return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
     return f"{seconds:.0f} seconds"
 
 
@@ -105,8 +105,8 @@ class Study:
         """The command that makes this study's missing runs."""
         words = ["secondorder", "run", self.name, "--scale", self.parameters.scale]
         for name, value in self.parameters.overrides.items():
-            text = f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else str(value)
-            words += ["-p", name, text]
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += ["-p", name, f"[{text}]" if name == "seeds" else text]
         if self.parameters.results_dir:
             words += ["--results", str(self.parameters.results_dir)]
         return shlex.join(words)
