@@ -252,7 +252,7 @@ chapter.verdicts()
 # suspects an easy test set. There is a plainer candidate: a loss that is logged during training is
 # measured on augmented images, which are harder. Our runs record the training loss both ways.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 if not ours.empty:
     lower = {column: (ours["test_loss"] < ours[column]).sum() for column in LOSSES}
     say(

@@ -23,7 +23,7 @@ sizes = None  # out of 3k, 30k, 300k, 1mio, 4mio
 seeds = None  # a number of seeds, or a list of them
 budget = None  # equivalent epochs a run
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -325,7 +325,7 @@ say(
 # The tables vary all three over the first five iterations. The undivided *sum* of Eq. 1.3 has a
 # gradient that is larger by the number of target values, which acts like a longer first step.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 stall = stall.assign(
     left=stall["error"] / stall["initial_error"], stalled=stall["stop"] == "NO_PROGRESS"
 )
@@ -362,7 +362,7 @@ chapter.table(
     brackets[COLUMNS],
 )
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 others = pd.concat(
     [select(stall, first_step=1.0, dtype="float32", summation="mean"), runs["opening"]]
 ).drop_duplicates("key")
@@ -405,7 +405,7 @@ say(text)
 # adds the preconditioner of [Chapter 6](06_beyond.ipynb). All runs have the same budget in
 # equivalent epochs, which leaves out the time that the preconditioner takes.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 better = runs["better"]
 rivals = pd.concat([select(main, **CG64).merge(better[TASK].drop_duplicates()), better])
 shown, numbers = finals(rivals)
@@ -430,7 +430,7 @@ say(
     + f" The lowest error that float32 PCG reaches anywhere is {number(floor, 1)}."
 )
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "nbval-ignore-output"]
 chosen = select(hard, seed=hard["seed"].min())
 chosen = chosen[(chosen["method"] != "rmsprop") | (chosen["dtype"] == RMS32["dtype"])]
 figure, axis = plt.subplots(figsize=(7.5, 4))

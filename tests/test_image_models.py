@@ -16,6 +16,7 @@ from image_trees import OFFICIAL, own_folder, picture
 import secondorder as so
 from secondorder.data import layouts
 from secondorder.models.residual import LAYOUTS, Residual
+from secondorder.models.transformer import restart
 from secondorder.models.vision_layers import CROP, View, random_views
 from secondorder.runs import checkpoint
 from secondorder.runs.spec import Context
@@ -101,6 +102,14 @@ def test_the_transformer_gives_all_43_plotted_ratios():
         assert run.q == pytest.approx(point.q, rel=0.01)
         if (point.heads, point.encoders) in ((4, 1), (2, 4)):
             assert run.network.build().count_params() == run.network.parameters
+
+
+def test_a_transformers_start_depends_on_its_seed_alone():
+    models = [tiny_transformer("cub200").network.build() for _ in range(3)]
+    for model, seed in zip(models, (0, 0, 1), strict=True):
+        restart(model, seed)
+    first, again, other = (np.concatenate(m.get_weights(), axis=None) for m in models)
+    assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
 def test_the_reduced_grids_span_the_ratios_that_the_claims_need():

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 if TYPE_CHECKING:
     import keras
@@ -55,3 +58,18 @@ class Transformer:
             z = z + layers.Dense(d)(layers.Dense(d, "gelu")(normed))
         z = layers.GlobalAveragePooling1D()(layers.LayerNormalization(epsilon=1e-6)(z))
         return keras.Model(images, layers.Dense(self.classes)(z))
+
+
+def restart(model: keras.Model, seed: int) -> None:
+    """Draw Glorot kernels and small positions from ``seed``.
+
+    Keras seeds its own draws from Python's global generator, which a worker's other threads use.
+    """
+    rng = np.random.default_rng(seed)
+    for weight in model.weights:
+        shape = tuple(weight.shape)
+        if len(shape) > 1:
+            inputs = math.prod(shape[:-1]) if "attention_output" in weight.path else shape[0]
+            glorot = math.sqrt(6 / (inputs + math.prod(shape) / inputs))
+            limit = {"kernel": glorot, "positions": 0.05, "bias": 0.0}[weight.name]
+            weight.assign(rng.uniform(-limit, limit, shape))

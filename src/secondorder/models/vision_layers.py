@@ -11,7 +11,7 @@ CROP, SHIFT, TURN = 0.8, 0.1, 0.2  # of the side, of the side, and of a full tur
 
 class Positions(keras.layers.Layer):
     def build(self, shape: Any) -> None:
-        self.embedding = self.add_weight(shape[1:], "uniform")
+        self.embedding = self.add_weight(shape[1:], "uniform", name="positions")
 
     def call(self, tokens: Any) -> Any:
         return tokens + self.embedding

@@ -10,7 +10,7 @@ import numpy as np
 
 from secondorder.data import images, layouts
 from secondorder.data.downloads import DataError
-from secondorder.models.transformer import Transformer
+from secondorder.models.transformer import Transformer, restart
 from secondorder.runs.spec import Context, Outcome
 from secondorder.studies.image_runs import ImageRun, cross_entropy, evaluate
 
@@ -80,8 +80,8 @@ class TransformerRun(ImageRun):
         from secondorder.models.vision_layers import View, random_views
 
         data = self.load(context)
-        keras.utils.set_random_seed(self.seed)
         transformer = self.network.build()
+        restart(transformer, self.seed)
         inputs = keras.Input(transformer.input_shape[1:]), keras.Input((3,))
         model = keras.Model(inputs, transformer(View()(*inputs)))
         optimizer = keras.optimizers.AdamW(RATE, weight_decay=DECAY)
