@@ -81,7 +81,7 @@ def execute(name: str, parameters: Mapping[str, Any], target: Path) -> Any:
         kernel = Path(scratch, "kernels", "python3")
         kernel.mkdir(parents=True)
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        command += ["--IPKernelApp.capture_fd_output=False", "--log-level=ERROR"]
+        command += ["--IPKernelApp.capture_fd_output=False", "--log-level=CRITICAL"]
         spec = {"argv": command, "display_name": "Python 3", "language": "python"}
         (kernel / "kernel.json").write_text(json.dumps(spec))
         source = Path(scratch, f"{name}.ipynb")
@@ -90,7 +90,13 @@ def execute(name: str, parameters: Mapping[str, Any], target: Path) -> Any:
         os.environ["JUPYTER_PATH"] = scratch
         try:
             notebook = papermill.execute_notebook(
-                source, None, dict(parameters), kernel_name="python3", progress_bar=False
+                source,
+                None,
+                dict(parameters),
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                shutdown_kernel="immediate",  # a graceful end sometimes prints tracebacks
             )
         except papermill.PapermillExecutionError as error:
             raise BuildError(
