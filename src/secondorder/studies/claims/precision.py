@@ -101,7 +101,7 @@ def _stall(runs: Runs) -> Finding:
 
 @claims.add(
     "4.d",
-    "float64 CG beats RMSprop.",
+    "float64 CG beats RMSprop by orders of magnitude.",
     "d = 2: by 100,000 times with one layer and 10 times with five. d = 4: by 10 times with "
     "one layer.",
 )
