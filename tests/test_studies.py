@@ -79,9 +79,10 @@ def test_the_paper_scale_lists_the_published_runs(cli, name, runs):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_the_book_scale_is_all_recorded_and_fresh_ignores_that(name):
-    assert not Study(name, {"scale": "book"}).missing()
-    fresh = Study(name, {"scale": "book", "fresh": True})
+def test_the_book_scale_is_all_recorded_and_fresh_ignores_that(name, tmp_path):
+    given = {"scale": "book", "results_dir": tmp_path}
+    assert not Study(name, given).missing()
+    fresh = Study(name, given | {"fresh": True})
     assert len(fresh.missing()) == len(fresh.specs)
 
 

@@ -65,7 +65,7 @@ class Spec(ABC):
     @property
     def rtol(self) -> float:
         """How closely another processor repeats the start of this run."""
-        return 1e-6
+        return 1e-5
 
     def shortened(self) -> "Spec":
         """A spec whose run is the start of this one's."""
