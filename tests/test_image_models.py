@@ -16,6 +16,7 @@ from image_trees import OFFICIAL, own_folder, picture
 import secondorder as so
 from secondorder.data import layouts
 from secondorder.models.residual import LAYOUTS, Residual
+from secondorder.models.self_attention import SelfAttention
 from secondorder.models.transformer import restart
 from secondorder.models.vision_layers import CROP, View, random_views
 from secondorder.runs import checkpoint
@@ -102,6 +103,23 @@ def test_the_transformer_gives_all_43_plotted_ratios():
         assert run.q == pytest.approx(point.q, rel=0.01)
         if (point.heads, point.encoders) in ((4, 1), (2, 4)):
             assert run.network.build().count_params() == run.network.parameters
+
+
+@pytest.mark.parametrize("heads", [1, 3])
+def test_the_rearranged_attention_is_keras_attention(heads):
+    rng = np.random.default_rng(heads)
+    ours = SelfAttention(heads, width=4, tokens=5)
+    ours.build((None, 4))
+    ours.set_weights([0.5 * rng.normal(size=w.shape) for w in ours.weights])
+
+    def theirs(rows):
+        x = tf.reshape(rows, (2, 5, 4))
+        return tf.reshape(ours.maps(x, x), (10, 4))
+
+    theirs.trainable_variables = ours.trainable_variables
+    x = tf.constant(rng.normal(size=(10, 4)), "float32")
+    for a, b in zip(outputs_and_gradients(ours, x), outputs_and_gradients(theirs, x), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-4)
 
 
 def test_a_transformers_start_depends_on_its_seed_alone():

@@ -42,21 +42,23 @@ class Transformer:
     def build(self) -> keras.Model:
         """The model from pixels in [0, 1] to logits."""
         import keras
-        from keras import layers
+        from keras import layers, ops
 
+        from secondorder.models.self_attention import SelfAttention
         from secondorder.models.vision_layers import Positions
 
         d, across = self.width, self.side // self.patch
         images = keras.Input((self.side, self.side, self.channels))
         z = layers.Reshape((across, self.patch, across, -1))(images)
         z = layers.Reshape((self.tokens, -1))(layers.Permute((1, 3, 2, 4))(z))
-        z = Positions()(layers.Dense(d)(z))
+        z = ops.reshape(Positions()(layers.Dense(d)(z)), (-1, d))  # plain matrices are faster
         for _ in range(self.encoders):
             normed = layers.LayerNormalization(epsilon=1e-6)(z)
-            z = z + layers.MultiHeadAttention(self.heads, d)(normed, normed)
+            z = z + SelfAttention(self.heads, d, self.tokens)(normed)
             normed = layers.LayerNormalization(epsilon=1e-6)(z)
             z = z + layers.Dense(d)(layers.Dense(d, "gelu")(normed))
-        z = layers.GlobalAveragePooling1D()(layers.LayerNormalization(epsilon=1e-6)(z))
+        z = ops.reshape(layers.LayerNormalization(epsilon=1e-6)(z), (-1, self.tokens, d))
+        z = layers.GlobalAveragePooling1D()(z)
         return keras.Model(images, layers.Dense(self.classes)(z))
 
 

@@ -29,8 +29,9 @@ ONE_THREAD = dict.fromkeys(
     "1",
 )
 # By default glibc, and Dask even more, hands each large temporary back to the system. Faulting it
-# in again took a fifth of a run's time.
+# in again took a fifth of a run's time. Huge pages speed up the passes over large arrays.
 KEEP_MEMORY = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),

@@ -1,0 +1,42 @@
+"""Keras' multi-head self-attention, rearranged for heads that have the full width."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+
+class SelfAttention(keras.layers.Layer):
+    """``MultiHeadAttention(heads, width)(x, x)`` on rows that come in groups of ``tokens``.
+
+    The query and key maps multiply into one matrix, and so do the value and output maps. That
+    halves the arithmetic, and every head can then attend to the rows themselves, untransposed.
+    """
+
+    def __init__(self, heads: int, width: int, tokens: int) -> None:
+        super().__init__()
+        self.heads, self.width, self.tokens = heads, width, tokens
+        self.maps = keras.layers.MultiHeadAttention(heads, width)
+
+    def build(self, shape: Any) -> None:
+        grouped = None, self.tokens, self.width
+        self.maps.build(grouped, grouped)
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape
+
+    def call(self, rows: Any) -> Any:
+        d, maps = self.width, self.maps
+        query, key, value = maps.query_dense, maps.key_dense, maps.value_dense
+        keys, out = key.kernel / math.sqrt(d), maps.output_dense
+        asking = ops.reshape(ops.einsum("ihk,jhk->ihj", query.kernel, keys), (d, -1))
+        # The keys' bias adds one number to all of a query's scores, so its gradient is zero.
+        offset = ops.reshape(ops.einsum("hk,jhk->hj", query.bias, keys) + 0 * key.bias, (-1,))
+        telling = ops.reshape(ops.einsum("ihk,hkj->hij", value.kernel, out.kernel), (-1, d))
+        bias = ops.einsum("hk,hkj->j", value.bias, out.kernel) + out.bias
+
+        x = ops.reshape(rows, (-1, self.tokens, d))
+        asked = ops.reshape(ops.matmul(rows, asking) + offset, (-1, self.tokens * self.heads, d))
+        weights = ops.softmax(ops.matmul(asked, ops.swapaxes(x, 1, 2)))
+        return ops.matmul(ops.reshape(ops.matmul(weights, x), (-1, self.heads * d)), telling) + bias
