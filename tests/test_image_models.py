@@ -72,8 +72,9 @@ def test_it_refuses_what_it_cannot_compute(option):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_both_builds_of_a_residual_network_agree(layout):
-    network = Residual(layout, depth=3, filters=2, kernel=4, activation="sigmoid", channels=3)
+@pytest.mark.parametrize(("filters", "kernel"), [(2, 4), (1, 16), (1, 3)])
+def test_both_builds_of_a_residual_network_agree(layout, filters, kernel):
+    network = Residual(layout, 3, filters, kernel, activation="sigmoid", channels=3)
     spectral, direct = network.build(True), network.build(False)
     for model in (spectral, direct):
         model.set_weights(network.start(seed=0))

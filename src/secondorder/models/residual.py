@@ -52,27 +52,26 @@ class Residual:
         import keras
         from keras import layers
 
-        from secondorder.models.spectral_body import SpectralBody
+        from secondorder.models.spectral_network import SpectralNetwork
 
         images = keras.Input((SIDE, SIDE, self.channels), name="image")
-        z = layers.Dense(self.filters, name="map")(images)
         if spectral:
-            z = SpectralBody(self.depth, self.kernel, self.activation, self.layout == "parallel")(z)
+            return keras.Model(images, SpectralNetwork(self)(images))
+        z = layers.Dense(self.filters, name="map")(images)
+        convolutions = [
+            layers.Conv2D(
+                self.filters,
+                self.kernel,
+                padding="same",
+                activation=self.activation,
+                name=f"conv_{i + 1}",
+            )
+            for i in range(self.depth)
+        ]
+        if self.layout == "parallel":
+            z = layers.Add(name="add")([z, *(convolve(z) for convolve in convolutions)])
         else:
-            convolutions = [
-                layers.Conv2D(
-                    self.filters,
-                    self.kernel,
-                    padding="same",
-                    activation=self.activation,
-                    name=f"conv_{i + 1}",
-                )
-                for i in range(self.depth)
-            ]
-            if self.layout == "parallel":
-                z = layers.Add(name="add")([z, *(convolve(z) for convolve in convolutions)])
-            else:
-                for i, convolve in enumerate(convolutions):
-                    z = layers.Add(name=f"add_{i + 1}")([z, convolve(z)])
+            for i, convolve in enumerate(convolutions):
+                z = layers.Add(name=f"add_{i + 1}")([z, convolve(z)])
         logits = layers.Dense(CLASSES, name="classes")(layers.Flatten(name="flatten")(z))
         return keras.Model(images, logits)

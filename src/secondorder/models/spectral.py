@@ -23,6 +23,13 @@ def _real(matrix: np.ndarray) -> np.ndarray:
     return np.array(rows).transpose(2, 0, 1, 3)
 
 
+def _times(matrices: Tensor, x: Tensor) -> Tensor:
+    """Complex products: (count, 2, m, n) matrices on (count, 2 n, batch) columns."""
+    real, imaginary = matrices[:, 0], matrices[:, 1]
+    rows = [ops.concatenate([real, -imaginary], 2), ops.concatenate([imaginary, real], 2)]
+    return ops.matmul(ops.concatenate(rows, 1), x)
+
+
 class Spectrum:
     """The transforms for one image size and kernel size."""
 
@@ -68,14 +75,31 @@ class Spectrum:
         channels, filters = kernel.shape[2:]
         response = self._apply("tap rows", "tap columns", ops.transpose(kernel, (0, 1, 3, 2)))
         response = ops.reshape(response, (-1, 2, filters, channels))
-        real, imaginary = response[:, 0], response[:, 1]
-        mixing = ops.concatenate(
-            [ops.concatenate([real, -imaginary], 2), ops.concatenate([imaginary, real], 2)], 1
-        )
-        y = ops.reshape(ops.matmul(mixing, spectrum), (self.rows, 2 * self.columns, -1))
+        y = ops.reshape(_times(response, spectrum), (self.rows, 2 * self.columns, -1))
         y = ops.reshape(self._each_row("back", y), (2 * self.rows, -1))
         y = ops.matmul(self._matrices["up"], y)
         return ops.reshape(y, (self.height, self.width, filters, -1))
+
+
+class RowSpectrum(Spectrum):
+    """For one channel and one filter of a small image: only the vertical axis is transformed.
+
+    Across, each frequency is multiplied by a Toeplitz matrix, which costs less than the second
+    transform and its inverse.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = ops.matmul(self._matrices["down"], ops.reshape(x, (self.height, -1)))
+        return ops.reshape(x, (self.rows, 2 * self.width, -1))
+
+    def convolve(self, spectrum: Tensor, kernel: Tensor) -> Tensor:
+        taps, dtype = kernel.shape[1], self._matrices["up"].dtype
+        shifts = [np.eye(self.width, k=j - (taps - 1) // 2, dtype=dtype) for j in range(taps)]
+        response = ops.matmul(self._matrices["tap rows"], kernel[:, :, 0, 0])
+        toeplitz = ops.matmul(response, np.reshape(shifts, (taps, -1)))
+        y = _times(ops.reshape(toeplitz, (self.rows, 2, self.width, self.width)), spectrum)
+        y = ops.matmul(self._matrices["up"], ops.reshape(y, (2 * self.rows, -1)))
+        return ops.reshape(y, (self.height, self.width, 1, -1))
 
 
 def batch_last(x: Tensor) -> Tensor:

@@ -46,11 +46,9 @@ class ResidualRun(ImageRun):
         return f"{self.method}, {self.layout}, {self.dataset}"
 
     def cost(self) -> float:
-        layer = 1e-6 * (15 * self.filters + 0.6 * self.filters**2)
-        image = (
-            self.depth * layer * (0.65 if self.layout == "parallel" else 1) + 1e-5 * self.filters
-        )
-        passes = self.examples * self.epochs + (self.examples + self.test_examples) / 2
+        layer = 1e-6 * (28 if self.filters == 1 else 40 * self.filters + 0.6 * self.filters**2)
+        image = self.depth * layer * (0.8 if self.layout == "parallel" else 1) + 2e-5 * self.filters
+        passes = self.examples * self.epochs + (self.examples + self.test_examples) / 3
         return 4 + 0.5 * self.depth + image * passes
 
     def prepare(self, context: Context) -> None:

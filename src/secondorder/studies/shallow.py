@@ -19,7 +19,7 @@ RATES = (1e-2, 1e-3, 1e-4, 1e-5)
 PUBLISHED_EXAMPLES = {"mnist": 60_000, "cifar10": 50_000}
 PUBLISHED: dict[str, Any] = {"test_examples": 10_000, "batch": 512, "epochs": 100, "rate": 1e-4}
 REDUCED: dict[str, dict[str, Any]] = {
-    "book": {"examples": 20_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
+    "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
 # What the shipped records cover, and so what the book scale shows unless parts or datasets is set.
@@ -61,16 +61,17 @@ def _table_sample() -> list[Changes]:
 def _variants(part: str, scale: str) -> list[Changes]:
     """How each of a part's runs differs from one ReLU filter with a 16 × 16 kernel."""
     if part == "cg":
-        small = {"depth": 4, "filters": 2, "examples": 4000, "epochs": 100, "batch": 125}
+        small = {"depth": 4, "examples": 4000, "epochs": 100, "batch": 125}
         common = {"depth": 2} if scale == "quick" else small
         return [common, common | {"method": "cg", "rate": None}]
     if scale == "quick":  # every network costs a compilation, so the parts share three
         shapes = {"depth": [(1, 1), (2, 1)], "filters": [(2, 1)], "ratio": [(2, 1)]}
         return [{"depth": c, "filters": f} for c, f in shapes.get(part, [(1, 1), (2, 1)])]
     if part == "depth":
-        return [{"depth": c} | ({"epochs": 10} if scale == "book" else {}) for c in POWERS]
+        return [{"depth": c} | ({"epochs": 6} if scale == "book" else {}) for c in POWERS]
     if part == "filters":
-        return [{"depth": 16, "filters": f} for f in POWERS]
+        shorter = {"epochs": 2} if scale == "book" else {}  # the costliest networks
+        return [{"depth": 16, "filters": f} | shorter for f in POWERS]
     if part == "ratio":
         return [{"depth": c, "filters": 32 // c} for c in POWERS]
     if scale == "book":
