@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.timing import at_least, in_turns
 from secondorder.models.residual import Residual
-from secondorder.studies.image_runs import cross_entropy
+from secondorder.studies.training import cross_entropy
 
 BATCH = 128
 

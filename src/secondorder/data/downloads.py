@@ -1,6 +1,7 @@
 """Where the official archives are, and how to tell that a copy is whole."""
 
 import functools
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,8 +43,6 @@ class Archive:
 
 @functools.cache
 def _hash(path: Path, *version: int) -> str:
-    import hashlib
-
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -39,6 +39,10 @@ def below(label: str, estimate: Estimate, threshold: float) -> Test:
     return _test(label, estimate, threshold, -1)
 
 
+def between(label: str, estimate: Estimate, low: float, high: float) -> list[Test]:
+    return [below(label, estimate, high), above(label, estimate, low)]
+
+
 @dataclass(frozen=True)
 class Finding:
     verdict: str

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 import secondorder as so
 from secondorder.data import bundled
@@ -74,17 +73,10 @@ class HeldOutRun(Spec):
         return 1 + self.budget * (each + (0.06 if self.method == "minibatch-adam" else 0.002))
 
     def _scores(self, weights: list[np.ndarray], data: Split) -> dict[str, float]:
-        """Losses without the penalty: cross-entropy for digits, else the MSE."""
-        scores = {}
-        for name, (x, y) in data.items():
-            output = Stack(SIZES[self.dataset]).predict(weights, x.astype("float32"))
-            if self.dataset == "digits":
-                scores[name] = -log_softmax(output, axis=1)[np.arange(len(y)), y].mean()
-                if name == "test":
-                    scores["accuracy"] = np.mean(output.argmax(1) == y)
-            else:
-                scores[name] = np.mean((output - y) ** 2)
-        return scores
+        stack = Stack(SIZES[self.dataset])
+        return training.scores(
+            data, lambda x: stack.predict(weights, x.astype("float32")), self.dataset == "digits"
+        )
 
     def run(self, context: Context) -> Outcome:
         import keras
@@ -93,11 +85,7 @@ class HeldOutRun(Spec):
         x, y = data["train"]
         model = _model(self.dataset, self.decay)
         restart(model, "tanh", self.seed)
-        loss = (
-            keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-            if self.dataset == "digits"
-            else "mse"
-        )
+        loss = training.cross_entropy() if self.dataset == "digits" else "mse"
         rows = [{"step": 0, "gradients": 0} | self._scores(model.get_weights(), data)]
 
         def look(step: int, gradients: int, last: bool = False) -> None:

@@ -31,12 +31,6 @@ class ImageParameters(p.Parameters):
         return {"epochs": self.epochs} if self.epochs else {}
 
 
-def cross_entropy() -> Any:
-    import keras
-
-    return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-
-
 def evaluate(model: Any, batches: Batches) -> tuple[float, float]:
     """The mean cross-entropy and the accuracy."""
     loss = correct = count = 0.0

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 import secondorder as so
 from secondorder.data import bundled
@@ -59,16 +58,7 @@ def shapes(problem: Problem) -> dict[str, tuple[int, ...]]:
 
 
 def _score(problem: Problem, predict: Any) -> dict[str, float]:
-    scores = {}
-    for part, (x, y) in problem.parts.items():
-        output = predict(x)
-        if not problem.classes:
-            scores[part] = float(np.mean((output - y) ** 2))
-            continue
-        scores[part] = float(-log_softmax(output, axis=1)[np.arange(len(y)), y].mean())
-        if part == "test":
-            scores["accuracy"] = float(np.mean(output.argmax(1) == y))
-    return scores
+    return training.scores(problem.parts, predict, bool(problem.classes))
 
 
 def _linear(problem: Problem) -> dict[str, float]:
@@ -105,12 +95,11 @@ def _train(problem: Problem, model: Any, stack: Stack, method: str, budget: int)
             rows.append(look(now.gradients))
 
     rows = [look(0)]
-    logits = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     optimizers = {"adam": keras.optimizers.Adam(RATE), "rmsprop": keras.optimizers.RMSprop(RATE)}
     result = training.fit(
         model,
         *problem.parts["train"],
-        logits if problem.classes else "mse",
+        training.cross_entropy() if problem.classes else "mse",
         optimizers.get(method, method),
         max_gradients=budget,
         callback=watch,

@@ -116,7 +116,7 @@ class DepthRun(Spec):
         x = images.reshape(-1, 14, 2, 14, 2).mean((2, 4)).reshape(-1, PIXELS) / 255
         model: keras.Model = _model(self.depth)
         restart(model, "relu", self.seed)
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        loss = training.cross_entropy()
         result = training.fit(model, x, labels, loss, "adam", max_iterations=self.budget, gtol=0)
         measured = {
             "loss": result.loss,

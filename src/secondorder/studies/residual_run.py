@@ -9,7 +9,8 @@ from secondorder.models.residual import CLASSES, SIDE, SPECTRAL_FROM, Residual
 from secondorder.runs.record import device
 from secondorder.runs.spec import Context, Outcome
 from secondorder.studies import training
-from secondorder.studies.image_runs import ImageRun, cross_entropy, evaluate
+from secondorder.studies.image_runs import ImageRun, evaluate
+from secondorder.studies.training import cross_entropy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,13 @@
-"""What the dense studies share: cached models, method revisions, cost guesses and thin curves."""
+"""What the studies share: cached models, method revisions, scores, cost guesses and thin curves."""
 
 import functools
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 import secondorder as so
 from secondorder.models.dense import Stack
@@ -43,6 +45,30 @@ def fit(*arguments: Any, **options: Any) -> so.Result:
     if result.stop is so.Stop.INTERRUPTED:
         raise KeyboardInterrupt
     return result
+
+
+def cross_entropy() -> Any:
+    import keras
+
+    return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+
+
+def scores(
+    parts: Mapping[str, tuple[np.ndarray, np.ndarray]],
+    predict: Callable[[np.ndarray], np.ndarray],
+    classify: bool,
+) -> dict[str, float]:
+    """Each part's MSE, or its cross-entropy and the test accuracy. No penalty is included."""
+    found = {}
+    for part, (x, y) in parts.items():
+        output = predict(x)
+        if not classify:
+            found[part] = float(np.mean((output - y) ** 2))
+            continue
+        found[part] = float(-log_softmax(output, axis=1)[np.arange(len(y)), y].mean())
+        if part == "test":
+            found["accuracy"] = float(np.mean(output.argmax(1) == y))
+    return found
 
 
 def gradient_seconds(stack: Stack, rows: int, dtype: str) -> float:

@@ -12,7 +12,8 @@ from secondorder.data import images, layouts
 from secondorder.data.downloads import DataError
 from secondorder.models.transformer import Transformer, restart
 from secondorder.runs.spec import Context, Outcome
-from secondorder.studies.image_runs import ImageRun, cross_entropy, evaluate
+from secondorder.studies.image_runs import ImageRun, evaluate
+from secondorder.studies.training import cross_entropy
 
 RATE, DECAY = 1e-3, 1e-4
 

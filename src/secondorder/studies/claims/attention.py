@@ -4,7 +4,16 @@ import pandas as pd
 
 from secondorder.data.images import NAMES
 from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
-from secondorder.report.verdict import UNDECIDED, Claims, Finding, Test, above, below, every
+from secondorder.report.verdict import (
+    UNDECIDED,
+    Claims,
+    Finding,
+    Test,
+    above,
+    below,
+    between,
+    every,
+)
 from secondorder.studies import determination, published
 from secondorder.studies.attention import FIXED, PUBLISHED, settings
 from secondorder.studies.study import Runs
@@ -37,10 +46,6 @@ def _groups(runs: pd.DataFrame, *by: str) -> list[tuple[tuple, pd.DataFrame]]:
     return [] if runs.empty else list(runs.groupby(list(by)))
 
 
-def _within(label: str, estimate: Estimate, share: float) -> list[Test]:
-    return [below(label, estimate, 1 + share), above(label, estimate, 1 - share)]
-
-
 def _exchange(runs: pd.DataFrame) -> Estimate:
     """The test loss of four heads in one encoder over that of one head in four."""
     wide, deep = (per_seed(runs, "test_loss", heads=h, encoders=FIXED // h) for h in (FIXED, 1))
@@ -62,10 +67,10 @@ def _formulas(runs: Runs) -> Finding:
     for q, rows in select(determination.simulation(), panel="a").groupby("q"):
         if q >= 1.25:
             ratio = mean(rows["train"] / (1 - 1 / q))
-            tests += _within(f"simulated/formula, training, Q = {q:g}", ratio, 0.05)
+            tests += between(f"simulated/formula, training, Q = {q:g}", ratio, 0.95, 1.05)
         if q >= 4:
             ratio = mean(rows["test"] / (1 + c / q))
-            tests += _within(f"simulated/formula, test, Q = {q:g}", ratio, 0.05)
+            tests += between(f"simulated/formula, test, Q = {q:g}", ratio, 0.95, 1.05)
     return every(tests, note=f"c = {c:.2f}.")
 
 
@@ -81,7 +86,7 @@ def _generalises(runs: Runs) -> Finding:
     for point, group in _groups(found, "dataset", "heads", "encoders"):
         gap, q = geometric(group["test_loss"] / group["train_loss"]), group["q"].iloc[0]
         if q > 4 and group["learned"].all():
-            tests += _within(f"test/training, {_point(*point)}", gap, 0.1)
+            tests += between(f"test/training, {_point(*point)}", gap, 0.9, 1.1)
         elif q < 1:
             tests.append(above(f"test/training, {_point(*point)}", gap, 1.1))
     return _on(found, tests, *PUBLISHED)
@@ -113,7 +118,7 @@ def _interchangeable(runs: Runs) -> Finding:
     for (dataset,), group in _groups(found, "dataset"):
         if not group[group["heads"] * group["encoders"] == FIXED]["learned"].all():
             return Finding(UNDECIDED, f"The networks did not learn {NAMES[dataset]}.", reduced=True)
-        tests += _within(f"ratio on {NAMES[dataset]}", _exchange(group), 0.05)
+        tests += between(f"ratio on {NAMES[dataset]}", _exchange(group), 0.95, 1.05)
     return _on(found, tests, "cub200", "places365")
 
 

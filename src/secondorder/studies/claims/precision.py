@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
-from secondorder.report.verdict import NOT_RUN, Claims, Finding, Test, above, below, every
+from secondorder.report.verdict import NOT_RUN, Claims, Finding, Test, above, below, between, every
 from secondorder.studies.precision import SIZES
 from secondorder.studies.study import Runs
 
@@ -25,10 +25,6 @@ def ratio(
     return geometric((per_seed(runs, column, **top) / per_seed(runs, column, **bottom)).dropna())
 
 
-def _within(label: str, estimate: Estimate, factor: float) -> list[Test]:
-    return [below(label, estimate, factor), above(label, estimate, 1 / factor)]
-
-
 def _on(runs: pd.DataFrame, tests: list[Test]) -> Finding:
     size = runs["size"].iloc[0] if len(runs) else ""
     return every(tests, reduced=size != "4mio", note=f"Size {size}.")
@@ -42,9 +38,10 @@ def _on(runs: pd.DataFrame, tests: list[Test]) -> Finding:
 def _rmsprop(runs: Runs) -> Finding:
     double = largest(select(runs["main"], **RMS64))
     tests = [
-        _within(
+        between(
             f"float32/float64, {layers}h, d = {d}",
             ratio(runs["main"], RMS32, RMS64, size=size, layers=layers, d=d),
+            1 / 3,
             3,
         )
         for (size, layers, d), _ in double.groupby(["size", "layers", "d"])
@@ -152,7 +149,7 @@ def _unsolved(runs: Runs) -> Finding:
         above(f"{name}'s MSE/variance", geometric(per_seed(task, "error", **arm)), 0.05)
         for name, arm in (("CG", CG64), ("RMSprop", RMS32))
     ]
-    return _on(task, tests + _within("RMSprop/CG", ratio(task, RMS32, CG64), 3))
+    return _on(task, tests + between("RMSprop/CG", ratio(task, RMS32, CG64), 1 / 3, 3))
 
 
 @claims.add(
@@ -180,4 +177,4 @@ def _start(runs: Runs) -> Finding:
 )
 def _shallow_strong(runs: Runs) -> Finding:
     main = largest(runs["main"])
-    return _on(main, _within("float32/float64", ratio(main, CG32, CG64, layers=1, d=4), 10))
+    return _on(main, between("float32/float64", ratio(main, CG32, CG64, layers=1, d=4), 0.1, 10))

@@ -1,10 +1,9 @@
 """The primer's claims."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 
 from secondorder.report.stats import Estimate, geometric, per_seed, select
-from secondorder.report.verdict import Claims, Finding, Test, above, below, every
+from secondorder.report.verdict import Claims, Finding, above, below, between, every
 from secondorder.studies import primer
 from secondorder.studies.study import Runs
 
@@ -55,13 +54,11 @@ def _regions(runs: Runs) -> Finding:
     "2/D_out.",
 )
 def _scaling(runs: Runs) -> Finding:
-    def tests() -> Iterator[Test]:
-        for direction in ("forward", "backward"):
-            factor = growth(direction, direction)
-            yield above(f"{direction} factor a layer", factor, 0.9)
-            yield below(f"{direction} factor a layer", factor, 1.1)
-
-    return every(tests())
+    return every(
+        test
+        for way in ("forward", "backward")
+        for test in between(f"{way} factor a layer", growth(way, way), 0.9, 1.1)
+    )
 
 
 @claims.add(

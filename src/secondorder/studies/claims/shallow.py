@@ -7,7 +7,16 @@ import pandas as pd
 
 from secondorder.data.images import NAMES
 from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
-from secondorder.report.verdict import UNDECIDED, Claims, Finding, Test, above, below, every
+from secondorder.report.verdict import (
+    UNDECIDED,
+    Claims,
+    Finding,
+    Test,
+    above,
+    below,
+    between,
+    every,
+)
 from secondorder.studies import published
 from secondorder.studies.shallow import DATASETS, PARTS, PUBLISHED, PUBLISHED_EXAMPLES
 from secondorder.studies.study import Runs
@@ -80,7 +89,7 @@ def _equivalent(runs: Runs) -> Finding:
     if learned.empty:
         return Finding(UNDECIDED, "No pair with Q ≥ 1 learned.", reduced=True)
     ratio, label = geometric(learned["ratio"]), f"parallel/sequential over {len(learned)} pairs"
-    tests = [below(label, ratio, 1.1), above(label, ratio, 1 / 1.1)]
+    tests = between(label, ratio, 1 / 1.1, 1.1)
     if len(single := select(both, depth=1)["ratio"].dropna()):
         gap = Estimate.exact((single - 1).abs().max())
         tests.append(below("largest relative difference with one layer", gap, 1e-3))
