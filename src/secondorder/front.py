@@ -21,8 +21,8 @@ def summary(claims: pd.DataFrame, figures: Path) -> str:
     tally = ", ".join(f"{counts[verdict]} *{verdict}*" for verdict in VERDICTS if verdict in counts)
     rows = [
         f'<li><span class="mark {c.verdict.replace(" ", "-")}">{c.verdict}</span> '
-        f'<a href="{c.page}.html#verdicts">{escape(c.claim)}</a>'
-        f"{' <small>(reduced scale)</small>' if c.scale == 'reduced' else ''}</li>"
+        f'<span><a href="{c.page}.html#verdicts">{escape(c.claim)}</a>'
+        f"{' <small>(reduced scale)</small>' if c.scale == 'reduced' else ''}</span></li>"
         for c in claims[claims["id"].isin(HEADLINE_CLAIMS)].itertuples()
     ]
     picture = ""
