@@ -27,8 +27,7 @@ REDUCED = {
     "cub50": (1500, 1389, 50, 24, 4, 24, 50, 60, 8),
     "digits": (500, 125, 10, 14, 7, 8, 125, 2, 2),
 }
-# What the shipped records cover, and so what the book scale shows unless datasets is set.
-SHIPPED: tuple[str, ...] = ()
+VALID = {"quick": ["digits"], "book": ["mnist", "cifar100", "cub50"], "paper": list(PUBLISHED)}
 FIXED = 4  # each cross-section holds the other number at this
 
 
@@ -38,9 +37,8 @@ class Parameters(ImageParameters):
     pictures: Path | None = p.parameter(p.folder)
 
     def __post_init__(self) -> None:
-        valid = {"quick": ["digits"], "book": list(REDUCED)[:3], "paper": list(PUBLISHED)}
-        if set(self.datasets or ()) - set(valid[self.scale]):
-            names = ", ".join(valid[self.scale])
+        if set(self.datasets or ()) - set(VALID[self.scale]):
+            names = ", ".join(VALID[self.scale])
             raise p.ParameterError(f"At the {self.scale} scale, datasets can be: {names}.")
 
 
@@ -67,8 +65,7 @@ def _networks(given: Parameters, dataset: str, row: tuple[int, ...], **own: Any)
 
 def grid(given: Parameters) -> Grid:
     sizes = PUBLISHED if given.scale == "paper" else REDUCED
-    default = {"quick": ["digits"], "book": SHIPPED, "paper": PUBLISHED}[given.scale]
-    chosen = given.datasets or ([] if given.pictures else default)
+    chosen = given.datasets or ([] if given.pictures else VALID[given.scale])
     networks = [run for name in chosen for run in _networks(given, name, sizes[name])]
     if given.pictures:  # the reader's pictures get the sizes of the birds, or the quick ones
         index = layouts.own_folder(given.pictures)
