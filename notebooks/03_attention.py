@@ -41,11 +41,12 @@ chapter = Chapter("attention", globals())
 ours, printed = networks(chapter.runs), published.attention()["networks"]
 points = printed[["dataset", "heads", "encoders"]].itertuples(index=False)
 printed["q_paper_scale"] = [attention.published_run(*point).q for point in points]
-trained = [] if ours.empty else [images.NAMES[name] for name in ours["dataset"].unique()]
+best = ours.groupby("dataset", sort=False)["test_accuracy"].max()
+trained = "; ".join(f"{share:.0%} on {images.NAMES[name]}" for name, share in best.items())
 chapter.answer(
     f"""The transformer that we recover from the text gives all {len(printed)} plotted ratios within
     {(printed["q_paper_scale"] / printed["q"] - 1).abs().max():.1%}.
-    {f"We train it on: {'; '.join(trained)}." if trained else "This build does not train it."}
+    Our best test accuracy is {trained}.
     Where we have no runs, a figure shows the published points alone."""
 )
 
@@ -165,18 +166,19 @@ def draw(axis, points, held, title, columns):
             axis.annotate(
                 getattr(point, varied),
                 (point.q, point.test_loss),
-                (3, 4),
+                (3, 4) if varied == "encoders" else (3, -11),
                 textcoords="offset points",
                 color=color,
                 fontsize=8,
             )
+    axis.margins(0.08)
     axis.set(title=title, xlabel="determination ratio Q", ylabel="cross-entropy")
 
 
 def show(name, theirs, *our_sets):
     """One figure: the published points on a data set, beside our runs on it or on its subset."""
     twin = select(printed, dataset=theirs)
-    mine = ours if ours.empty else ours[ours["dataset"].isin([theirs, *our_sets])]
+    mine = ours[ours["dataset"].isin([theirs, *our_sets])]
     figure, axes = plt.subplots(
         1, bool(theirs) + (len(mine) > 0), figsize=(7.5, 3.8), squeeze=False
     )
@@ -204,8 +206,14 @@ def show(name, theirs, *our_sets):
             f"{mine['seed'].nunique()} seed(s). Test accuracy runs from "
             f"{means['test_accuracy'].min():.0%} to {means['test_accuracy'].max():.0%}."
         )
+        deeper = select(means, heads=fixed).sort_values("encoders")["train_loss"]
+        if not chapter.parameters.quick and deeper.iloc[-1] > deeper.iloc[0]:
+            caption += (
+                " Our deepest network fits its training images worse than the shallowest, so its "
+                "test loss shows too little training, not overfitting."
+            )
         data = data.merge(means.assign(dataset=run["dataset"]), "outer", SHAPE)
-    style.legend(figure, 2)
+    figure.legend(*axes[0, -1].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     alt = (
         f"Training and test cross-entropy over Q on {images.NAMES[theirs or 'own']}, for more "
         "heads and more encoders."
@@ -253,15 +261,13 @@ chapter.verdicts()
 # measured on augmented images, which are harder. Our runs record the training loss both ways.
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-if not ours.empty:
-    lower = {column: (ours["test_loss"] < ours[column]).sum() for column in LOSSES}
-    say(
-        f"""In {lower["running_loss"]} of our {len(ours)} runs, the test loss is below the training
-        loss as trained. Without augmentation that is so in {lower["train_loss"]}. The loss as
-        trained
-        is typically {number((ours["running_loss"] / ours["train_loss"]).median(), 2)} times the one
-        without augmentation."""
-    )
+lower = {column: (ours["test_loss"] < ours[column]).sum() for column in LOSSES}
+say(
+    f"""In {lower["running_loss"]} of our {len(ours)} runs, the test loss is below the training
+    loss as trained. Without augmentation that is so in {lower["train_loss"]}. The loss as trained
+    is typically {number((ours["running_loss"] / ours["train_loss"]).median(), 2)} times the one
+    without augmentation."""
+)
 
 # %% [markdown]
 # ## Run it yourself

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-# One thread each, as in a sweep's workers: tests run side by side.
-for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "NPROC", "OPENBLAS_NUM_THREADS"):
-    os.environ[name] = "1"
+from secondorder.runs.cluster import KEEP_MEMORY, ONE_THREAD
+
+# As in a sweep's workers: tests run side by side.
+os.environ.update(ONE_THREAD | KEEP_MEMORY)
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 os.environ["MPLBACKEND"] = "agg"
 

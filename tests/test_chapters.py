@@ -71,11 +71,13 @@ def test_papermill_overrides_reach_the_runs(root, tmp_path):
 
 
 def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
+    # Chapter 7's table, shown again from its stored output instead of by training.
     notebook = nbformat.read(root / "notebooks" / "07_your_data.ipynb", 4)
-    notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    table = next(i for i, cell in enumerate(notebook.cells) if "table_7_a" in cell.source)
-    notebook.cells = notebook.cells[: table + 1]
-    notebook.cells[1].source += "\nimport warnings; warnings.warn('noise')"
+    cell = next(cell for cell in notebook.cells if "table_7_a" in cell.source)
+    cell.outputs = cell.outputs[:1]
+    cell.source = "import warnings; warnings.warn('noise')\n"
+    cell.source += f"display({dict(cell.outputs[0].data)!r}, raw=True)"
+    notebook.cells, table = [cell, nbformat.from_dict(cell | {"id": "planted"})], 1
     shown = notebook.cells[table].outputs[0].data
     assert "<td>0." in shown["text/html"]
     shown["text/html"] = shown["text/html"].replace("<td>0.", "<td>1.", 1)

@@ -1,5 +1,6 @@
 """Load TensorFlow without its start-up messages, which ignore every logging setting."""
 
+import gc
 import importlib
 import os
 import sys
@@ -14,6 +15,8 @@ def import_quietly(name: str) -> None:
     terminal = os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
+        collecting = gc.isenabled()
+        gc.disable()  # looking for garbage among the new modules takes a sixth of the time
         try:
             importlib.import_module(name)
             if (tf := sys.modules.get("tensorflow")) and os.getenv("KERAS_BACKEND") != "jax":
@@ -24,5 +27,7 @@ def import_quietly(name: str) -> None:
             os.write(terminal, log.read())
             raise
         finally:
+            if collecting:
+                gc.enable()
             os.dup2(terminal, 2)
             os.close(terminal)

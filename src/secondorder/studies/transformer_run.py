@@ -59,9 +59,9 @@ class TransformerRun(ImageRun):
     def cost(self) -> float:
         network = self.network
         attention = 2 * self.encoders * self.heads * network.tokens * self.width
-        image = 6 * network.tokens * (network.encoder_parameters + attention) / 20e9
+        image = 6 * network.tokens * (network.encoder_parameters + attention) / 25e9
         image += 5e-8 * self.side**2 + (1e-3 if self.dataset in (*layouts.LAYOUTS, "own") else 0)
-        return 6 + 2 * self.encoders + image * self.examples * (self.epochs + 0.5)
+        return 10 + 6 * self.encoders + image * self.examples * (self.epochs + 0.5)
 
     def load(self, context: Context) -> images.ImageSet:
         if self.folder and self.fingerprint:
