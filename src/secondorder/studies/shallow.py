@@ -23,7 +23,7 @@ REDUCED: dict[str, dict[str, Any]] = {
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
 # What the shipped records cover, and so what the book scale shows unless parts or datasets is set.
-SHIPPED: tuple[tuple[str, str], ...] = ()
+SHIPPED = (("ratio", "mnist"), ("ratio", "cifar10"))
 Changes = dict[str, Any]
 
 
