@@ -192,7 +192,10 @@ def test_segments_do_not_change_the_numbers():
     assert (stopped.stop, stopped.loss) == (so.Stop.CALLBACK, whole.history["loss"][3])
 
 
-def test_a_long_call_shows_progress_and_answers_ctrl_c(capsys):
+def test_a_long_call_shows_progress_and_answers_ctrl_c(capsys, request):
+    # A shell starts background jobs with Ctrl-C ignored, and the call would then never end.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     x0 = np.full(5000, -1.0)
     slow = keras.optimizers.SGD(1e-6)
     so.minimize(rosenbrock, x0, slow, max_gradients=1)
