@@ -77,8 +77,8 @@ def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
     cell.outputs = cell.outputs[:1]
     cell.source = "import warnings; warnings.warn('noise')\n"
     cell.source += f"display({dict(cell.outputs[0].data)!r}, raw=True)"
-    notebook.cells, table = [cell, nbformat.from_dict(cell | {"id": "planted"})], 1
-    shown = notebook.cells[table].outputs[0].data
+    notebook.cells = [cell, nbformat.from_dict(cell | {"id": "planted"})]
+    shown = notebook.cells[1].outputs[0].data
     assert "<td>0." in shown["text/html"]
     shown["text/html"] = shown["text/html"].replace("<td>0.", "<td>1.", 1)
     nbformat.write(notebook, tmp_path / "planted.ipynb")
@@ -91,7 +91,7 @@ def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
         "planted.ipynb",
         cwd=tmp_path,
     )
-    assert f"1 failed, {table} passed" in done.stdout, done.stdout
+    assert "1 failed, 1 passed" in done.stdout, done.stdout
     assert "Cell outputs differ" in done.stdout
 
 

@@ -139,7 +139,8 @@ def test_the_verify_command_exits_non_zero_on_a_failure(monkeypatch):
 
 
 def test_one_worker_and_two_give_the_same_numbers():
-    specs = [teachers.TeacherRun("A1", "A1", "cg", 60, seed) for seed in range(5)]
+    specs = [teachers.TeacherRun("A1", "A3", "cg", 60, seed) for seed in range(3)]
+    specs += [teachers.TeacherRun("A1", "A3", "rmsprop", 60, seed) for seed in range(2)]
     found = []
     for workers in (1, 2):
         records = []
