@@ -69,28 +69,47 @@ def test_the_running_mean_rounds_like_a_loop_and_keeps_the_gradient():
     np.testing.assert_allclose(tape.gradient(loss, output), 2 * output / 30000, rtol=1e-6)
 
 
-@pytest.mark.parametrize("method, chunk_size", [("cg", None), ("pcg", 16), ("rmsprop", None)])
+@pytest.mark.parametrize(
+    "method, chunk_size, dtype, atol",
+    [
+        ("cg", None, "float64", 1e-9),
+        ("pcg", 16, "float64", 1e-9),
+        ("rmsprop", None, "float64", 1e-9),
+        ("cg", None, "float32", 1e-3),
+    ],
+)
 def test_the_blas_path_for_large_stacks_trains_like_the_compiled_one(
-    monkeypatch, method, chunk_size
+    monkeypatch, method, chunk_size, dtype, atol
 ):
+    monkeypatch.setitem(blas.LEAST_FAN_IN, "float32", 0)
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(40, 2, 3)), rng.integers(0, 3, 40)
     results = []
     for least_work in (np.inf, 1):
         monkeypatch.setattr(blas, "LEAST_WORK", least_work)
         keras.utils.set_random_seed(0)
-        double = {"dtype": "float64"}
+        kind = {"dtype": dtype}
         model = keras.Sequential(
             [
                 keras.Input((2, 3)),
-                keras.layers.Flatten(**double),
-                keras.layers.Dense(5, "tanh", kernel_regularizer="l2", **double),
-                keras.layers.Dropout(0.5, **double),
-                keras.layers.Dense(4, "relu", use_bias=False, trainable=False, **double),
-                keras.layers.Dense(3, "softmax", **double),
+                keras.layers.Flatten(**kind),
+                keras.layers.Dense(5, "tanh", kernel_regularizer="l2", **kind),
+                keras.layers.Dropout(0.5, **kind),
+                keras.layers.Dense(4, "relu", use_bias=False, trainable=False, **kind),
+                keras.layers.Dense(3, "softmax", **kind),
             ]
         )
         loss = "sparse_categorical_crossentropy"
         results.append(so.fit(model, x, y, loss, method, max_iterations=6, chunk_size=chunk_size))
     assert [result.compiled for result in results] == [True, False]
-    np.testing.assert_allclose(results[1].x, results[0].x, atol=1e-9)
+    np.testing.assert_allclose(results[1].x, results[0].x, atol=atol)
+
+
+@pytest.mark.parametrize(
+    "width, policy, taken",
+    [(600, "float32", True), (60, "float32", False), (600, "mixed_bfloat16", False)],
+)
+def test_blas_takes_only_wide_float32_stacks_that_compute_in_float32(width, policy, taken):
+    layers = [keras.layers.Dense(width, "tanh", dtype=policy) for _ in range(2)]
+    model = keras.Sequential([keras.Input((width,)), *layers])
+    assert (blas.worthwhile(model, "float32", rows=10**7) is not None) == taken

@@ -1,7 +1,7 @@
-"""Large float64 Dense stacks on a CPU, multiplied by NumPy's BLAS.
+"""Large Dense stacks on a CPU, multiplied by NumPy's BLAS.
 
-XLA's float64 products reach about 60% of that speed. Calling out to NumPy means running a plain
-graph, whose overhead pays only when the products are large.
+XLA's large products reach about 60% of that speed in float64 and 70% in float32. Calling out to
+NumPy means running a plain graph, whose overhead pays only when the products are large.
 """
 
 import math
@@ -16,6 +16,8 @@ from secondorder.optim.objective import Tensor
 from secondorder.optim.stack import Block, NotAStack, dense_stack
 
 LEAST_WORK = 1e9  # rows × weights in one evaluation
+# Weights a unit. In narrower float32 stacks, the activations that XLA fuses weigh too much.
+LEAST_FAN_IN = {"float32": 400, "float64": 0}
 
 
 def _multiply(a: Tensor, b: Tensor, flip_a: bool = False, flip_b: bool = False) -> Tensor:
@@ -35,14 +37,18 @@ def matmul(a: Tensor, b: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tenso
 
 def worthwhile(model: keras.Model, dtype: str, rows: int) -> tuple[list[Any], list[Block]] | None:
     """The model as a stack, if ``forward`` gives its outputs and is the faster way."""
-    work = rows * sum(math.prod(weight.shape) for weight in model.weights)
-    if dtype != "float64" or work < LEAST_WORK or tf.config.get_visible_devices("GPU"):
+    weights = sum(math.prod(weight.shape) for weight in model.weights)
+    if rows * weights < LEAST_WORK or tf.config.get_visible_devices("GPU"):
         return None
     try:
         leading, blocks = dense_stack(model)
     except NotAStack:
         return None
-    plain = all(layer.activity_regularizer is None for layer in model._flatten_layers())
+    if weights < LEAST_FAN_IN[dtype] * sum(block.dense.units for block in blocks):
+        return None
+    plain = all(layer.activity_regularizer is None for layer in model._flatten_layers()) and all(
+        block.dense.dtype_policy.name == dtype for block in blocks
+    )
     outputs = getattr(model, "outputs", None)
     flat = outputs and len(outputs[0].shape) == 2
     return (leading, blocks) if plain and flat else None
@@ -54,6 +60,6 @@ def forward(stack: tuple[list[Any], list[Block]], x: Tensor) -> Tensor:
         x = layer(x)
     for block in blocks:
         dense = block.dense
-        z = matmul(tf.cast(x, "float64"), tf.convert_to_tensor(dense.kernel.value))
+        z = matmul(tf.cast(x, dense.variable_dtype), tf.convert_to_tensor(dense.kernel.value))
         x = block.activate(z + dense.bias.value if dense.use_bias else z)
     return x
