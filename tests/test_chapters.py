@@ -104,6 +104,9 @@ def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
         (["build", "07", "-p", "file", "absent.csv", "-p", "target", "y"], "no such file"),
         (["run", "nothing"], "Valid studies"),
         (["run", "svd", "-p", "seeds"], "a name and a value"),
+        (["run", "shallow", "--only", "dept=4"], "Valid names: dataset"),
+        (["run", "shallow", "--only", "depth"], "NAME=VALUE"),
+        (["run", "shallow", "--only", "depth=4,5"], "No chosen run has depth=5"),
     ],
 )
 def test_the_command_explains_bad_input_and_writes_nothing(tmp_path, monkeypatch, words, message):

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from typer.testing import CliRunner
 
+from secondorder.cli import app
 from secondorder.report.stats import summarize
 from secondorder.runs.record import make_record
 from secondorder.runs.spec import Context
@@ -78,6 +80,20 @@ def test_the_paper_scale_lists_the_published_runs(cli, name, runs):
     assert f"{runs:,} runs" in done.stdout and "Estimated time" in done.stdout
 
 
+@pytest.mark.parametrize(
+    "conditions, runs",
+    [
+        (["rate=1e-3"], 6912 // 4),
+        (["depth=1,32", "layout=Parallel"], 6912 // 6),
+        (["depth=1, 32", "depth=32"], 6912 // 6),
+    ],
+)
+def test_only_keeps_its_share_of_the_grid(conditions, runs):
+    options = [word for condition in conditions for word in ("--only", condition)]
+    done = CliRunner().invoke(app, ["run", "shallow", "--scale", "paper", "--dry-run", *options])
+    assert f"{runs:,} runs" in done.stdout
+
+
 @pytest.mark.parametrize("name", STUDIES)
 def test_the_book_scale_is_all_recorded_and_fresh_ignores_that(name, tmp_path):
     given = {"scale": "book", "results_dir": tmp_path}
@@ -130,10 +146,6 @@ def test_verify_fails_when_the_code_gives_other_numbers(monkeypatch, tmp_path):
 
 
 def test_the_verify_command_exits_non_zero_on_a_failure(monkeypatch):
-    from typer.testing import CliRunner
-
-    from secondorder.cli import app
-
     monkeypatch.setattr(verify, "verify", lambda *_: [verify.Check("FAILED", "planted")])
     assert CliRunner().invoke(app, ["verify"]).exit_code == 1
 

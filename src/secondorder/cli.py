@@ -100,6 +100,10 @@ def run(
     data: Data = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Make only the runs with this setting."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count and estimate.")] = False,
 ) -> None:
     """Train and record a study's missing runs."""
@@ -118,6 +122,8 @@ def run(
         if len(names) != 1:
             raise ValueError(f"Name one study: {', '.join(STUDIES)}.")
         chosen = Study(names[0], given)
+        for condition in only or []:
+            chosen.narrow(condition)
         print(chosen.summary(), flush=True)
         if not dry_run and chosen.missing():
             chosen.run()

@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -31,6 +32,14 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
     return f"{seconds:.0f} seconds"
+
+
+def _same(value: object, word: str) -> bool:
+    """Whether ``word`` spells ``value``, as ``1e-3`` does 0.001."""
+    with suppress(ValueError):
+        if isinstance(value, int | float):
+            return value == float(word)
+    return str(value).lower() == word.lower()
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,24 @@ class Study:
         if name not in STUDIES:
             raise ParameterError(f"Unknown study {name!r}. Valid studies: {', '.join(STUDIES)}.")
         return import_module(f"secondorder.studies.{name}")
+
+    def narrow(self, condition: str) -> None:
+        """Keep the runs whose spec meets ``NAME=VALUE`` or ``NAME=VALUE,VALUE``."""
+        name, _, words = (text.strip() for text in condition.partition("="))
+        fields = {key: spec.fields() for key, spec in self.specs.items()}
+        names = dict.fromkeys(field for found in fields.values() for field in found)
+        if name not in names or not words:
+            raise ParameterError(
+                f"--only takes NAME=VALUE, got {condition!r}. Valid names: {', '.join(names)}."
+            )
+        values = {key: found[name] for key, found in fields.items() if name in found}
+        kept: set[str] = set()
+        for word in words.replace(",", " ").split() or [words]:
+            if not (matching := {key for key, value in values.items() if _same(value, word)}):
+                valid = ", ".join(dict.fromkeys(map(str, values.values())))
+                raise ParameterError(f"No chosen run has {name}={word}. Valid values: {valid}.")
+            kept |= matching
+        self.specs = {key: spec for key, spec in self.specs.items() if key in kept}
 
     @property
     def records(self) -> dict[str, Record]:
