@@ -35,18 +35,17 @@ import pandas as pd
 from secondorder.chapter import Chapter, say
 from secondorder.data import images
 from secondorder.models.residual import Residual
-from secondorder.report import diagram, style
-from secondorder.report.stats import geometric, number, select
+from secondorder.report import diagram, stats, style
+from secondorder.report.stats import Estimate, geometric, number, per_seed, select
 from secondorder.studies import published, shallow
+from secondorder.studies.claims import shallow as rules
 from secondorder.studies.claims.shallow import intervals, is_published, pairs
 
 chapter = Chapter("shallow", globals())
 runs = chapter.runs
 everything = pd.concat([runs[part] for part in shallow.PARTS[:4]])
 answers = ["This build has no training runs for the comparison."] if everything.empty else []
-for dataset, group in (
-    [] if everything.empty else everything.drop_duplicates("key").groupby("dataset")
-):
+for dataset, group in everything.drop_duplicates("key").groupby("dataset"):
     deep = pairs(group).query("depth > 1").dropna(subset=["val_loss", "val_loss_parallel"])
     answers.append(
         f"""On {images.NAMES[dataset]}, the parallel layout's validation loss is
@@ -55,6 +54,8 @@ for dataset, group in (
         one's, as a geometric mean over {len(deep)} pair(s). The best run's accuracy is
         {group["val_accuracy"].max():.0%}."""
     )
+if not chapter.parameters.quick and not is_published(everything):
+    answers.append("These runs have fewer images or epochs than the published ones.")
 chapter.answer(" ".join(answers))
 
 # %% [markdown]
@@ -194,13 +195,15 @@ def sizes(part):
         f"{'Published size' if is_published(part) else 'Reduced'}: {part['examples'].max():,} "
         f"images, {run['epochs']} epochs "
         f"in batches of {run['batch']}{rate}, {part['seed'].nunique()} seed(s), "
-        f"{(part['stop'] == 'DIVERGED').sum()} diverged."
+        f"{(part['stop'] == 'DIVERGED').sum()} diverged, "
+        f"{(part['val_accuracy'] <= rules.LEARNED).sum()} ended at {rules.LEARNED:.0%} accuracy "
+        "or less."
     )
 
 
 def others(part):
     """Name the data sets on which a part was not run."""
-    present = set() if runs[part].empty else set(runs[part]["dataset"])
+    present = set(runs[part]["dataset"])
     if absent := [name for name in shallow.DATASETS if name not in present]:
         names = " and ".join(images.NAMES[name] for name in absent)
         chapter.not_run(f"this comparison on {names}", scale="book", parts=[part], datasets=absent)
@@ -240,10 +243,11 @@ def curves(name, part, axis_label, title):
         upper.set(title=images.NAMES[dataset], ylabel="cross-entropy")
         lower.set(xlabel=axis_label, ylabel="accuracy (%)")
     style.legend(figure)
+    spread = "Lines are means; small bars mark each seed's validation loss. "
     chapter.figure(
         name,
         figure,
-        f"{title}. Lines are means; dashes mark each seed's validation loss. {sizes(frame)}",
+        f"{title}. {spread * (frame['seed'].nunique() > 1)}{sizes(frame)}",
         f"{title}: loss and accuracy of both layouts, in training and validation.",
         frame.drop(columns=["key", "cpu_seconds", "x"]),
     )
@@ -274,6 +278,12 @@ if runs["table"].empty:
 else:
     table = table.merge(intervals(runs["table"]), "outer", KEYS)
     caption += f" {len(runs['table']):,} runs. {sizes(runs['table'])}"
+    if chapter.parameters.scale == "book":
+        caption += (
+            " They sample the published grid: four shapes meet four kernel sizes and all four "
+            "rates in a Latin square, so the intervals also differ in those settings. Below "
+            "Q = 1 the sample has one-layer networks only, for which the layouts coincide."
+        )
 shown = {
     ("", "data"): table["dataset"].map(images.NAMES),
     ("", "layout"): table["layout"],
@@ -302,6 +312,17 @@ others("table")
 
 # %% tags=["hide-input"]
 chapter.verdicts()
+if not chapter.parameters.quick and not is_published(everything):
+    steps = everything["epochs"] * np.ceil(everything["examples"] / everything["batch"])
+    least = shallow.PUBLISHED["epochs"] * np.ceil(
+        shallow.PUBLISHED_EXAMPLES["cifar10"] / shallow.PUBLISHED["batch"]
+    )
+    say(
+        f"""These runs take {steps.min():,.0f} to {steps.max():,.0f} steps, and the published ones
+        at least {least:,.0f}. Short training leaves little time to overfit, which 5.c and 5.f are
+        about, and it makes the rate matter more, which works against 5.e. A failure here says that
+        a claim does not carry over to short runs. It does not refute the published ones."""
+    )
 
 # %% [markdown]
 # ## What the dissertation only proposes
@@ -310,26 +331,73 @@ chapter.verdicts()
 # equal cost, CG gets one full-batch gradient for each epoch of mini-batch RMSprop.
 
 # %% tags=["hide-input"]
+LOSSES = {"train_loss": "training", "val_loss": "validation"}
 rivals = runs["cg"]
 if not rivals.empty:
-    columns = {
-        "train_loss": "training loss",
-        "val_loss": "validation loss",
-        "val_accuracy": "validation accuracy",
-    }
-    means = rivals.groupby(["dataset", "layout", "method"], sort=False)[list(columns)].mean()
-    shown = means.map(lambda value: number(value, 2)).rename(
-        index=images.NAMES | style.NAMES, columns=columns
+    means = rivals.groupby(["dataset", "layout", "method"], sort=False).agg(
+        dict.fromkeys(LOSSES, lambda losses: geometric(losses).value) | {"val_accuracy": "mean"}
     )
+    shown = pd.DataFrame(
+        {f"{split} loss": means[column].apply(number, digits=2) for column, split in LOSSES.items()}
+        | {"validation accuracy": means["val_accuracy"].map("{:.0%}".format)}
+    ).rename(index=images.NAMES | style.NAMES)
     run = rivals.iloc[0]
     chapter.table(
         "table_5_a",
         shown,
         f"CG against RMSprop with {run['depth']} layers of {run['filters']} filter(s). "
-        f"{sizes(rivals)}",
+        f"Losses are geometric means over the seeds. {sizes(rivals)}",
         means,
     )
 others("cg")
+
+
+# %% tags=["hide-input"]
+def paired(group, column, setting, top, bottom):
+    """The ratio of a loss between two values of a setting, seed by seed."""
+    above, below = (per_seed(group, column, **{setting: value}) for value in (top, bottom))
+    return geometric(above / below)
+
+
+sentences = []
+for dataset, group in rivals.groupby("dataset", sort=False):
+    train, val = (paired(group, column, "method", "cg", "rmsprop").value for column in LOSSES)
+    sentences.append(
+        f"""On {images.NAMES[dataset]}, CG ends with {number(train, 2)} times RMSprop's training
+        loss and {number(val, 2)} times its validation loss."""
+    )
+if not rivals.empty:
+    say(
+        " ".join(sentences)
+        + f""" For each of CG's gradients, RMSprop takes {run["examples"] // run["batch"]} steps.
+        Neither method stops early or is regularised, so the one that fits better can overfit
+        more."""
+    )
+
+# %% tags=["hide-input"]
+gaps = pd.DataFrame(
+    {"dataset": dataset, "method": method, "loss": split}
+    | vars(paired(group, column, "layout", "parallel", "sequential"))
+    for (dataset, method), group in rivals.groupby(["dataset", "method"], sort=False)
+    for column, split in LOSSES.items()
+)
+if rivals["seed"].nunique() >= stats.LEAST_SEEDS:
+    shown = gaps.assign(text=[str(Estimate(*g[4:])) for g in gaps.itertuples()])
+    shown = shown.set_index(["dataset", "method", "loss"])["text"].unstack(sort=False)
+    chapter.table(
+        "table_5_b",
+        shown.rename(index=images.NAMES | style.NAMES),
+        "The parallel layout's loss over the sequential one's, in the same runs. Geometric means "
+        "over the seeds, with 95% intervals.",
+        gaps,
+    )
+    apart = ((gaps["low"] > 1) | (gaps["high"] < 1)).groupby(gaps["method"])
+    say(
+        f"""Under CG, {apart.sum()["cg"]} of the {apart.size()["cg"]} intervals show a difference;
+        under RMSprop, {apart.sum()["rmsprop"]} do. So these runs give
+        {"some" if apart.sum()["cg"] > apart.sum()["rmsprop"] else "no"} sign that CG tells the
+        layouts apart more clearly."""
+    )
 
 # %% [markdown]
 # ## Run it yourself

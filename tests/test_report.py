@@ -69,6 +69,15 @@ def test_a_diverged_run_is_counted_in_its_interval():
     assert found.to_numpy().tolist() == [[0, 1, 2, 1], [1, 3, 1, 0]]
 
 
+def test_rounding_wins_no_interval():
+    intervals = published.shallow()
+    nudge = np.where(intervals["layout"] == "sequential", -1e-6, 1e-6)
+    tied = intervals.assign(train_loss=1 + nudge, val_loss=1 - nudge)
+    claim = next(claim for claim in shallow.claims if claim.id == "5.b")
+    finding = claim.judge({"intervals": tied})
+    assert finding.verdict == "fails" and "8 of the 8 are ties" in finding.evidence
+
+
 def test_a_miss_is_shown_as_a_miss():
     ours = pd.Series([stats.mean([1.19]), stats.mean([1.21]), stats.mean([1])])
     marks = tables.beside(ours, pd.Series([1, 1, np.nan]), comparable=True)["±20%"]

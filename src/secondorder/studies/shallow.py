@@ -22,8 +22,6 @@ REDUCED: dict[str, dict[str, Any]] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
-# What the shipped records cover, and so what the book scale shows unless parts or datasets is set.
-SHIPPED = (("ratio", "mnist"), ("ratio", "cifar10"))
 Changes = dict[str, Any]
 
 
@@ -37,8 +35,6 @@ class Parameters(ImageParameters):
             raise p.ParameterError("The 5,000 bundled digits serve the quick scale only.")
 
     def chosen(self) -> list[tuple[str, str]]:
-        if self.scale == "book" and not self.parts and not self.datasets:
-            return list(SHIPPED)
         parts = self.parts or (PARTS[:4] if self.scale == "paper" else PARTS)
         return list(product(parts, self.datasets or (["digits"] if self.quick else DATASETS)))
 

@@ -50,9 +50,10 @@ class Runs:
     records: Mapping[str, Record]
 
     def __getitem__(self, part: str) -> pd.DataFrame:
-        """A row a run: its key, spec, measurements and CPU time."""
-        found = [self.records[spec.key] for spec in self.grid[part]]
-        return pd.DataFrame(
+        """A row a run: its key, spec, measurements and CPU time. An empty part has columns too."""
+        specs = self.grid[part] or [spec for other in self.grid.values() for spec in other[:1]]
+        found = [self.records[spec.key] for spec in specs]
+        rows = pd.DataFrame(
             {
                 "key": r["key"],
                 **r["spec"],
@@ -61,6 +62,7 @@ class Runs:
             }
             for r in found
         )
+        return rows.head(len(self.grid[part]))
 
     def curves(self, runs: pd.DataFrame, *columns: str) -> pd.DataFrame:
         """A row for each stored point of these runs' curves, with the runs' ``columns``."""

@@ -16,6 +16,7 @@ from secondorder.report.verdict import (
 )
 from secondorder.studies import determination, published
 from secondorder.studies.attention import FIXED, PUBLISHED, settings
+from secondorder.studies.claims.coverage import on_datasets
 from secondorder.studies.study import Runs
 
 claims = Claims(published.attention)
@@ -24,26 +25,18 @@ claims = Claims(published.attention)
 def networks(runs: Runs, *datasets: str) -> pd.DataFrame:
     """The runs on these data sets, marked as having ``learned`` and as of ``published`` size."""
     found = runs["networks"]
-    if not found.empty and "learned" not in found:
+    if "learned" not in found:
         full = [
             run["dataset"] in PUBLISHED
             and settings(PUBLISHED[run["dataset"]]).items() <= run.items()
             for run in found.to_dict("records")
         ]
         found = found.assign(learned=found["test_accuracy"] > 2 / found["classes"], published=full)
-    return found if found.empty or not datasets else found[found["dataset"].isin(datasets)]
+    return found[found["dataset"].isin(datasets)] if datasets else found
 
 
 def _on(runs: pd.DataFrame, tests: list[Test], *needs: str) -> Finding:
-    if runs.empty:
-        return every([])
-    absent = [NAMES[name] for name in needs if name not in set(runs["dataset"])]
-    note = f"Not run on {' and '.join(absent)}." if absent else ""
-    return every(tests, reduced=bool(absent) or not runs["published"].all(), note=note)
-
-
-def _groups(runs: pd.DataFrame, *by: str) -> list[tuple[tuple, pd.DataFrame]]:
-    return [] if runs.empty else list(runs.groupby(list(by)))
+    return on_datasets(runs, tests, needs, runs["published"].all())
 
 
 def _exchange(runs: pd.DataFrame) -> Estimate:
@@ -83,7 +76,7 @@ def _formulas(runs: Runs) -> Finding:
 )
 def _generalises(runs: Runs) -> Finding:
     found, tests = networks(runs, *PUBLISHED, "cub50"), []
-    for point, group in _groups(found, "dataset", "heads", "encoders"):
+    for point, group in found.groupby(["dataset", "heads", "encoders"]):
         gap, q = geometric(group["test_loss"] / group["train_loss"]), group["q"].iloc[0]
         if q > 4 and group["learned"].all():
             tests += between(f"test/training, {_point(*point)}", gap, 0.9, 1.1)
@@ -102,7 +95,7 @@ def _encoders(runs: Runs) -> Finding:
     found = networks(runs, "mnist", "cifar100")
     tests = [
         above(f"ratio on {NAMES[dataset]}", _exchange(group), 1.05)
-        for (dataset,), group in _groups(found, "dataset")
+        for dataset, group in found.groupby("dataset")
     ]
     return _on(found, tests, "mnist", "cifar100")
 
@@ -115,7 +108,7 @@ def _encoders(runs: Runs) -> Finding:
 )
 def _interchangeable(runs: Runs) -> Finding:
     found, tests = networks(runs, "cub200", "cub50", "places365"), []
-    for (dataset,), group in _groups(found, "dataset"):
+    for dataset, group in found.groupby("dataset"):
         if not group[group["heads"] * group["encoders"] == FIXED]["learned"].all():
             return Finding(UNDECIDED, f"The networks did not learn {NAMES[dataset]}.", reduced=True)
         tests += between(f"ratio on {NAMES[dataset]}", _exchange(group), 0.95, 1.05)
@@ -132,7 +125,7 @@ def _easier_test(runs: Runs) -> Finding:
     found = networks(runs, "places365", "imagenet")
     tests = [
         below(f"test/training, {_point(*point)}", geometric(g["test_loss"] / g["running_loss"]), 1)
-        for point, g in _groups(found, "dataset", "heads", "encoders")
+        for point, g in found.groupby(["dataset", "heads", "encoders"])
     ]
     return _on(found, tests, "places365", "imagenet")
 

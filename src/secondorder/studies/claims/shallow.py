@@ -18,12 +18,14 @@ from secondorder.report.verdict import (
     every,
 )
 from secondorder.studies import published
+from secondorder.studies.claims.coverage import on_datasets
 from secondorder.studies.shallow import DATASETS, PARTS, PUBLISHED, PUBLISHED_EXAMPLES
 from secondorder.studies.study import Runs
 
 claims = Claims(lambda: {"intervals": published.shallow()})
 EDGES = (0, 1, 3, 10, np.inf)
 LEARNED = 0.2  # twice the accuracy of guessing
+EQUAL = 1e-3  # a relative difference that rounding can cause
 _PAIR = [
     "dataset",
     "examples",
@@ -43,9 +45,7 @@ def is_published(runs: pd.DataFrame) -> bool:
 
 
 def _on(runs: pd.DataFrame, tests: list[Test], needs: tuple[str, ...] = DATASETS) -> Finding:
-    absent = [NAMES[name] for name in needs if name not in set(runs["dataset"])]
-    note = f"Not run on {' and '.join(absent)}." if absent else ""
-    return every(tests, reduced=bool(absent) or not is_published(runs), note=note)
+    return on_datasets(runs, tests, needs, is_published(runs))
 
 
 def pairs(runs: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +92,7 @@ def _equivalent(runs: Runs) -> Finding:
     tests = between(label, ratio, 1 / 1.1, 1.1)
     if len(single := select(both, depth=1)["ratio"].dropna()):
         gap = Estimate.exact((single - 1).abs().max())
-        tests.append(below("largest relative difference with one layer", gap, 1e-3))
+        tests.append(below("largest relative difference with one layer", gap, EQUAL))
     return _on(everything, tests)
 
 
@@ -111,13 +111,15 @@ def _trade(runs: Runs) -> Finding:
         ("train", "sequential", "parallel"),
         ("val", "parallel", "sequential"),
     ):
-        wins = (losses[f"{column}_loss"][better] < losses[f"{column}_loss"][worse]).sum()
+        loss = losses[f"{column}_loss"]
+        wins = (loss[better] < (1 - EQUAL) * loss[worse]).sum()
         tests.append(
             above(
                 f"intervals where {better} has the lower {column} loss", Estimate.exact(wins), 4.5
             )
         )
-    return every(tests, reduced=found[1])
+    ties = ((loss[better] / loss[worse] - 1).abs() <= EQUAL).sum()
+    return every(tests, reduced=found[1], note=f"{ties} of the 8 are ties." if ties else "")
 
 
 @claims.add(
@@ -127,12 +129,13 @@ def _trade(runs: Runs) -> Finding:
     "loss falls, in both layouts.",
 )
 def _overfits(runs: Runs) -> Finding:
-    if (series := runs["filters"]).empty or (series := select(series, dataset="cifar10")).empty:
-        return every([])
-    tests = []
+    series, tests = select(runs["filters"], dataset="cifar10"), []
     for layout, group in series.groupby("layout"):
         safe, widest = group.query("q >= 3")["filters"].max(), group["filters"].max()
         if pd.notna(safe) and safe < widest:
+            if not select(group, filters=widest)["train_accuracy"].min() > LEARNED:
+                text = f"The {layout} network with {widest} filters did not learn its images."
+                return Finding(UNDECIDED, text, reduced=not is_published(series))
             for column, test in (("val_loss", above), ("train_loss", below)):
                 ratio = per_seed(group, column, filters=widest) / per_seed(
                     group, column, filters=safe
@@ -150,7 +153,7 @@ def _overfits(runs: Runs) -> Finding:
     "Spearman's correlation with C/F exceeds 0.8, for both losses and both layouts.",
 )
 def _ratio(runs: Runs) -> Finding:
-    if (series := runs["ratio"]).empty or series["depth"].nunique() < 3:
+    if (series := runs["ratio"])["depth"].nunique() < 3:
         return every([])
     tests = [
         above(
@@ -211,8 +214,7 @@ def _gap(runs: Runs) -> Finding:
     "The mean paired differences in validation loss over the depths have those signs.",
 )
 def _one_filter(runs: Runs) -> Finding:
-    if (series := runs["depth"]).empty:
-        return every([])
+    series = runs["depth"]
     both = pairs(series).query("depth > 1")
     both = both.assign(difference=both["val_loss_parallel"] - both["val_loss"])
     tests = [
