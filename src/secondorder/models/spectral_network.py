@@ -38,4 +38,4 @@ class SpectralNetwork(keras.layers.Layer):
                 seen = self.spectrum.forward(z)
             z = z + self.activation(self.spectrum.convolve(seen, kernel) + bias[:, None])
         logits = ops.matmul(ops.transpose(head), ops.reshape(z, (head.shape[0], -1)))
-        return ops.transpose(logits) + head_bias
+        return ops.transpose(logits)[: images.shape[0]] + head_bias
