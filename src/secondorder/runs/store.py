@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 from filelock import FileLock
 
+from secondorder.runs import collector
 from secondorder.runs.record import FORMAT, Record
 
 _PARTS = {"key", "kind", "spec", "measurements", "curve", "provenance"}
@@ -24,7 +25,8 @@ class Store:
         self.records: dict[str, Record] = {}
         self._offset = self._lines = 0
         try:
-            with path.open("rb") as file:
+            # The collector would walk over all earlier records again and again.
+            with path.open("rb") as file, collector.paused():
                 self._catch_up(file)
         except FileNotFoundError:
             pass
