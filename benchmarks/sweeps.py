@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.timing import at_least, at_most, in_turns
 from secondorder import paths
+from secondorder.runs.record import Record
 from secondorder.runs.spec import Context
 from secondorder.runs.store import Store
 from secondorder.runs.sweep import sweep
@@ -17,9 +18,13 @@ from secondorder.studies.teachers import TeacherRun
 def _sweep_seconds(workers: int) -> float:
     """Wall time for about three core-minutes of runs, with the workers' start."""
     specs = [TeacherRun("C1", "C1", "rmsprop", 500, seed) for seed in range(16)]
+    records: list[Record] = []
     start = time.perf_counter()
-    sweep(specs, lambda record: None, Context(), workers)
-    return time.perf_counter() - start
+    sweep(specs, records.append, Context(), workers)
+    seconds = time.perf_counter() - start
+    training = sum(record["provenance"]["seconds"] for record in records)
+    print(f"      {workers} worker(s): {seconds:.0f} s, for runs that sum to {training:.0f} s")
+    return seconds
 
 
 def main() -> Iterator[bool]:

@@ -15,7 +15,7 @@ from secondorder.runs.record import Record
 from secondorder.runs.spec import Context, Spec
 from secondorder.runs.store import Store
 from secondorder.runs.sweep import sweep
-from secondorder.studies.parameters import ParameterError, Parameters, data_folder
+from secondorder.studies.parameters import ParameterError, Parameters, data_folder, several
 
 STUDIES = ("primer", "capacity", "svd", "attention", "precision", "shallow", "beyond")
 # Beyond this, only `secondorder run` or fresh=True starts training.
@@ -106,7 +106,7 @@ class Study:
             )
         values = {key: found[name] for key, found in fields.items() if name in found}
         kept: set[str] = set()
-        for word in words.replace(",", " ").split() or [words]:
+        for word in several(str)(words):
             if not (matching := {key for key, value in values.items() if _same(value, word)}):
                 valid = ", ".join(dict.fromkeys(map(str, values.values())))
                 raise ParameterError(f"No chosen run has {name}={word}. Valid values: {valid}.")
