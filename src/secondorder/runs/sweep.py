@@ -1,13 +1,11 @@
 """Run a list of specs, with one progress bar, handing each record over as it finishes."""
 
 import importlib.util
-import sys
 import uuid
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 
-from tqdm import tqdm
-
+from secondorder.runs.progress import progress
 from secondorder.runs.quiet import import_quietly
 from secondorder.runs.record import Record, make_record
 from secondorder.runs.spec import Context, Spec
@@ -101,24 +99,13 @@ def sweep(
         finished = ((spec, _attempt(spec, context)) for spec in specs)
 
     failures = []
-    # The bar advances by cost, which makes its time estimate fair. It writes to the process's own
-    # stderr, which is the terminal even under papermill.
-    bar = tqdm(
-        total=sum(spec.cost() for spec in specs),
-        file=sys.__stderr__,
-        desc=f"0/{len(specs)} runs",
-        bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}",
-        smoothing=0,
-        mininterval=0.2 if sys.__stderr__ and sys.__stderr__.isatty() else 20,
-    )
-    with bar, closing(finished):
-        for done, (spec, result) in enumerate(finished, 1):
+    with progress(specs) as advance, closing(finished):
+        for spec, result in finished:
             if isinstance(result, str):
                 failures.append(f"  {spec}: {result}")
             else:
                 save(result)
-            bar.set_description_str(f"{done}/{len(specs)} runs", refresh=False)
-            bar.update(min(spec.cost(), bar.total - bar.n))
+            advance(spec)
     if failures:
         raise SweepError(
             f"{len(failures)} of {len(specs)} runs failed; the others are saved.\n"
