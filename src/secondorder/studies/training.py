@@ -72,10 +72,11 @@ def scores(
 
 
 def gradient_seconds(stack: Stack, rows: int, dtype: str) -> float:
-    """A guess for one core that does 55 GFLOPS in float32 and half that in float64."""
+    """A guess for one core: 55 GFLOPS in float32, 80 on large products, and half in float64."""
     products = [a * b for a, b in pairwise(stack.sizes)]
     flops = rows * (6 * sum(products) - 2 * products[0] + 150 * sum(stack.sizes[1:-1]))
-    return 2e-5 + flops / (55e9 if dtype == "float32" else 27e9)
+    speed = 80e9 if rows * sum(products) > 1e9 else 55e9
+    return 2e-5 + flops / (speed if dtype == "float32" else speed / 2)
 
 
 def thin(history: pd.DataFrame, points: int, *columns: str) -> dict[str, list[float]]:
