@@ -40,23 +40,24 @@ chapter = Chapter("precision", globals())
 CG32, CG64, RMS32 = rules.CG32, rules.CG64, rules.RMS32
 runs, main, stall = chapter.runs, chapter.runs["main"], chapter.runs["stall"]
 top = largest(main)
-top_size = top["size"].iloc[0]
+top_sizes = top.groupby(["layers", "d"])["size"].first()
 opening = select(runs["opening"], summation="mean")
 hard = largest(select(runs["better"], layers=5, d=4))
-hard = pd.concat([select(main, size=hard["size"].iloc[0], layers=5, d=4), hard])
+hard_size = hard["size"].iloc[0]
+hard = pd.concat([select(main, size=hard_size, layers=5, d=4), hard])
 hard_errors = summarize(hard, "error", "method", "dtype").map(lambda estimate: estimate.value)
+unsolved = summarize(select(top, layers=5, d=4), "error", "method", "dtype")["cg-brent", "float64"]
 chapter.answer(
     f"""In its first five iterations on the five-layer networks of size {opening["size"].iloc[0]},
     float32 CG has {opening["failed_searches"].sum()} failed line searches and reduces the error to
     at most {(opening["error"] / opening["initial_error"]).max():.0%} of its start. Over whole runs
-    at
-    size {top_size} with d = 2, its final error is
-    {number(ratio(top, CG32, CG64, layers=5, d=2).value, 2)} times that of float64 CG with five
-    hidden layers, and {number(ratio(top, CG32, CG64, layers=1, d=2).value, 1)} times with one. On
-    the
-    task that the text calls unsolvable, float64 CG leaves
-    {number(100 * hard_errors["cg-brent", "float64"], 2)}% of the variance and our preconditioned CG
-    in float32 {number(100 * hard_errors["pcg", "float32"], 1)}%."""
+    with d = 2, its final error is {number(ratio(top, CG32, CG64, layers=5, d=2).value, 2)} times
+    that of float64 CG with five hidden layers (size {top_sizes[5, 2]}), and
+    {number(ratio(top, CG32, CG64, layers=1, d=2).value, 1)} times with one (size
+    {top_sizes[1, 2]}). On the task that the text calls unsolvable, float64 CG leaves
+    {number(100 * unsolved.value, 2)}% of the variance (size {top_sizes[5, 4]}), and our
+    preconditioned CG in float32 {number(100 * hard_errors["pcg", "float32"], 1)}% (size
+    {hard_size})."""
 )
 
 # %% [markdown]
@@ -138,8 +139,9 @@ for dtype in ("float32", "float64"):
 # %% [markdown]
 # ## The published figures
 #
-# Each row of panels is one size, on the first seed. A cross marks a run that ended before its
-# budget, and the caption gives the reason.
+# Each row of panels is one size, on the first seed; the dissertation shows 4mio. A cross marks a
+# run that ended before its budget, and the caption gives the reason. Where it was run, we add the
+# preconditioned CG of [Chapter 6](06_beyond.ipynb) in float32.
 
 # %% tags=["hide-input"]
 REASONS = {
@@ -179,24 +181,28 @@ def draw(axis, panel):
 
 
 def convergence(name, d, title):
-    chosen = select(main, d=d, seed=main["seed"].min()).query(
-        "layers != 2 and (method != 'rmsprop' or dtype == 'float32')"
+    ours = select(runs["better"], method="pcg")
+    chosen = select(pd.concat([main, ours]), d=d, seed=main["seed"].min()).query(
+        "layers != 2 and (method == 'cg-brent' or dtype == 'float32')"
     )
     shown_sizes = sorted(chosen["size"].unique(), key=precision.SIZES.get, reverse=True)
     figure, axes = plt.subplots(
-        len(shown_sizes), 2, figsize=(7.5, 0.6 + 2.6 * len(shown_sizes)), squeeze=False
+        len(shown_sizes), 2, figsize=(7.5, 0.6 + 2.3 * len(shown_sizes)), squeeze=False
     )
     notes = []
     for row, size in zip(axes, shown_sizes, strict=True):
         for axis, letter, depth in zip(row, "ab", (1, 5), strict=True):
-            notes += draw(axis, select(chosen, size=size, layers=depth))
-            axis.set_title(f"({letter}) {size}-{depth}h")
-        row[0].set_ylabel("MSE / variance")
-    style.legend(figure, 3)
-    smaller = (
-        ""
-        if top_size == "4mio"
-        else f" Reduced: the dissertation shows 4mio, and our largest size is {top_size}."
+            panel = select(chosen, size=size, layers=depth)
+            notes += draw(axis, panel)
+            axis.set(title=f"({letter}) {size}-{depth}h", ylabel="MSE / variance")
+            if panel.empty:
+                axis.set_axis_off()
+                axis.text(0.5, 0.5, "not run", color=style.GREY, ha="center")
+    style.legend(figure)
+    smaller = "".join(
+        f" Reduced: the largest size in ({letter}) is {top_sizes[depth, d]}."
+        for letter, depth in zip("ab", (1, 5), strict=True)
+        if top_sizes[depth, d] != "4mio"
     )
     chapter.figure(
         name,
@@ -241,7 +247,7 @@ chapter.table(
 # ## Verdicts
 #
 # The text shows its largest networks and reports no significant differences for smaller ones. A
-# claim that names no size is judged on the largest that we ran.
+# claim that names no size is judged on the largest that we ran of each task.
 
 # %% tags=["hide-input"]
 chapter.verdicts()
@@ -259,7 +265,7 @@ chapter.verdicts()
 # %% tags=["hide-input"]
 import tensorflow as tf
 
-line_size = min(top_size, "300k", key=precision.SIZES.get)
+line_size = min(top_sizes[5, 2], "300k", key=precision.SIZES.get)
 stack = precision.network(line_size, 5)
 x, y, start = precision.task(line_size, 5, 2, 0)
 student = stack.build("float64")
@@ -418,11 +424,12 @@ chapter.table(
 tasks = [select(rivals, **dict(zip(TASK, task, strict=True))) for task in shown.index]
 sentences = []
 for method, name in (("cg", "the Wolfe search"), ("pcg", "PCG")):
-    ratios = [ratio(task, CG64, {"method": method, "dtype": "float32"}) for task in tasks]
+    arm = {"method": method, "dtype": "float32"}
+    ratios = [ratio(task, CG64, arm) for task in tasks if len(select(task, **arm))]
     sentences.append(
         f"""In float32, {name} ends below float64 with Brent's search on
         {sum(r.low > 1 for r in ratios)}
-        of these {len(ratios)} tasks, and above it on {sum(r.high < 1 for r in ratios)}."""
+        of its {len(ratios)} tasks, and above it on {sum(r.high < 1 for r in ratios)}."""
     )
 floor = geometric(select(better, method="pcg", dtype="float32")["error"].nsmallest(1)).value
 say(
@@ -441,7 +448,7 @@ style.legend(figure, 4)
 chapter.figure(
     "figure_4_b",
     figure,
-    f"The strongly nonlinear five-layer task at size {hard['size'].iloc[0]}. CG and PCG use the "
+    f"The strongly nonlinear five-layer task at size {hard_size}. CG and PCG use the "
     "Wolfe search." + chapter.reduction + (f" Stopped early: {'; '.join(notes)}." if notes else ""),
     "Error over equivalent epochs for RMSprop and three kinds of CG in both precisions.",
     runs.curves(chosen, "method", "dtype", "stop").drop(columns="key"),
@@ -453,14 +460,16 @@ solved = [
 ]
 say(
     f"""The text calls this task unsolvable because about 10% of the variance stays unexplained.
-    Here, {"these end below 5%: " + ", ".join(solved) if solved else "no method ends below 5%"}.
+    At size {hard_size},
+    {"these end below 5%: " + ", ".join(solved) if solved else "no method ends below 5%"}.
     The best reaches {number(100 * hard_errors.min(), 1)}%."""
 )
 
 # %% [markdown]
 # ## Run it yourself
 #
-# The `paper` scale adds the sizes 1mio and 4mio. The figures show every size that is run.
+# The `paper` scale runs every task at the sizes 1mio and 4mio too. The figures show every size that
+# is run. If you set `sizes`, `seeds` or `budget`, the `book` scale leaves out its own long runs.
 #
 # ```console
 # secondorder run precision --scale paper --dry-run

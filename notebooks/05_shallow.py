@@ -36,16 +36,17 @@ from secondorder.chapter import Chapter, say
 from secondorder.data import images
 from secondorder.models.residual import Residual
 from secondorder.report import diagram, stats, style
-from secondorder.report.stats import Estimate, geometric, number, per_seed, select
+from secondorder.report.stats import geometric, number, paired_ratio
 from secondorder.studies import published, shallow
 from secondorder.studies.claims import shallow as rules
-from secondorder.studies.claims.shallow import intervals, is_published, pairs
+from secondorder.studies.claims.shallow import intervals, is_published, pairs, published_size
 
 chapter = Chapter("shallow", globals())
 runs = chapter.runs
-everything = pd.concat([runs[part] for part in shallow.PARTS[:4]])
+everything = pd.concat([runs[part] for part in shallow.PARTS[:4]]).drop_duplicates("key")
+reduced = everything[~published_size(everything) & (not chapter.parameters.quick)]
 answers = ["This build has no training runs for the comparison."] if everything.empty else []
-for dataset, group in everything.drop_duplicates("key").groupby("dataset"):
+for dataset, group in everything.groupby("dataset"):
     deep = pairs(group).query("depth > 1").dropna(subset=["val_loss", "val_loss_parallel"])
     answers.append(
         f"""On {images.NAMES[dataset]}, the parallel layout's validation loss is
@@ -54,8 +55,11 @@ for dataset, group in everything.drop_duplicates("key").groupby("dataset"):
         one's, as a geometric mean over {len(deep)} pair(s). The best run's accuracy is
         {group["val_accuracy"].max():.0%}."""
     )
-if not chapter.parameters.quick and not is_published(everything):
-    answers.append("These runs have fewer images or epochs than the published ones.")
+if len(reduced):
+    answers.append(
+        f"Of these {len(everything)} runs, {len(reduced)} have fewer images or epochs than the "
+        "published ones."
+    )
 chapter.answer(" ".join(answers))
 
 # %% [markdown]
@@ -215,16 +219,17 @@ def curves(name, part, axis_label, title):
         say(f"**Figure {name[7:].replace('_', '.')}.** {title}.")
         return others(part)
     frame["x"] = frame["depth"] / frame["filters"] if part == "ratio" else frame[part]
+    frame = frame.assign(published_size=published_size(frame))
+    frame = frame.sort_values("published_size", ascending=False, kind="stable")
     columns = ["train_loss", "val_loss", "train_accuracy", "val_accuracy"]
-    means = frame.groupby(["dataset", "layout", "x"], sort=False)[columns].mean().reset_index()
-    count = means["dataset"].nunique()
+    panels = frame.groupby(["dataset", "published_size"], sort=False)
     figure, axes = plt.subplots(
-        2, count, figsize=(7.5, 5), sharex=True, squeeze=False, height_ratios=[3, 2]
+        2, panels.ngroups, figsize=(7.5, 5), sharex=True, squeeze=False, height_ratios=[3, 2]
     )
-    for (upper, lower), (dataset, panel) in zip(
-        axes.T, means.groupby("dataset", sort=False), strict=True
-    ):
-        for layout, line in panel.groupby("layout", sort=False):
+    cut = ""
+    for (upper, lower), ((dataset, full), panel) in zip(axes.T, panels, strict=True):
+        for layout, seeds in panel.groupby("layout", sort=False):
+            line = seeds.groupby("x")[columns].mean().reset_index()
             look = {
                 "color": style.LAYOUT_COLORS[layout],
                 "marker": "o" if layout == "parallel" else "s",
@@ -235,19 +240,26 @@ def curves(name, part, axis_label, title):
                     line["x"], line[f"{prefix}_loss"], dashes, label=f"{layout}, {split}", **look
                 )
                 lower.plot(line["x"], 100 * line[f"{prefix}_accuracy"], dashes, **look)
-            seeds = select(frame, dataset=dataset, layout=layout)
             upper.plot(seeds["x"], seeds["val_loss"], "_", color=look["color"], alpha=0.6)
-        ticks = sorted(set(panel["x"]))
+        losses = panel[columns[:2]].to_numpy()
+        wild = losses > 2 * np.log(10)
+        if wild.any() and not wild.all():  # one such run would flatten all the others
+            upper.set_ylim(np.nanmin(losses) / 1.05, np.nanmax(losses[~wild]) * 1.05)
+            cut = "Losses above twice that of guessing run off the top. "
+        ticks = sorted(set(frame["x"]))
         lower.set_xticks(ticks, [f"{x:g}" if x >= 1 else f"1/{1 / x:g}" for x in ticks])
         lower.set_xticks([], minor=True)
-        upper.set(title=images.NAMES[dataset], ylabel="cross-entropy")
-        lower.set(xlabel=axis_label, ylabel="accuracy (%)")
+        upper.set_title(f"{images.NAMES[dataset]}, {'published size' if full else 'reduced'}")
+        lower.set_xlabel(axis_label)
+    axes[0, 0].set_ylabel("cross-entropy")
+    axes[1, 0].set_ylabel("accuracy (%)")
     style.legend(figure)
     spread = "Lines are means; small bars mark each seed's validation loss. "
     chapter.figure(
         name,
         figure,
-        f"{title}. {spread * (frame['seed'].nunique() > 1)}{sizes(frame)}",
+        f"{title}. {spread * (frame['seed'].nunique() > 1)}{cut}"
+        + " ".join(sizes(group) for _, group in frame.groupby("published_size", sort=False)),
         f"{title}: loss and accuracy of both layouts, in training and validation.",
         frame.drop(columns=["key", "cpu_seconds", "x"]),
     )
@@ -255,6 +267,17 @@ def curves(name, part, axis_label, title):
 
 
 curves("figure_5_3", "depth", "convolutional layers C", "One filter, over depth")
+for dataset, group in runs["depth"][published_size(runs["depth"])].groupby("dataset", sort=False):
+    deep = pairs(group).query("depth > 1")
+    ratios = deep["val_loss_parallel"] / deep["val_loss"]
+    absent = sorted(set(shallow.POWERS) - set(group["depth"]))
+    say(
+        f"""At the published size on {images.NAMES[dataset]}, the parallel layout has the lower
+        validation loss in {(ratios < 1).sum()} of the {len(deep)} pair(s) with more than one layer.
+        Its loss is {number(geometric(ratios).value)} times the sequential one's, as a geometric
+        mean."""
+        + f" Depths {', '.join(map(str, absent))} are not run at that size." * bool(absent)
+    )
 
 # %% tags=["hide-input"]
 curves("figure_5_4", "filters", "filters F", "Fixed depth, over the number of filters")
@@ -312,16 +335,17 @@ others("table")
 
 # %% tags=["hide-input"]
 chapter.verdicts()
-if not chapter.parameters.quick and not is_published(everything):
-    steps = everything["epochs"] * np.ceil(everything["examples"] / everything["batch"])
+if len(reduced):
+    steps = reduced["epochs"] * np.ceil(reduced["examples"] / reduced["batch"])
     least = shallow.PUBLISHED["epochs"] * np.ceil(
         shallow.PUBLISHED_EXAMPLES["cifar10"] / shallow.PUBLISHED["batch"]
     )
     say(
-        f"""These runs take {steps.min():,.0f} to {steps.max():,.0f} steps, and the published ones
-        at least {least:,.0f}. Short training leaves little time to overfit, which 5.c and 5.f are
-        about, and it makes the rate matter more, which works against 5.e. A failure here says that
-        a claim does not carry over to short runs. It does not refute the published ones."""
+        f"""The reduced runs take {steps.min():,.0f} to {steps.max():,.0f} steps, and the published
+        ones at least {least:,.0f}. Short training leaves little time to overfit, which 5.c and 5.f
+        are about, and it makes the rate matter more, which works against 5.e. A failure on such
+        runs says that a claim does not carry over to them. It does not refute the published
+        ones."""
     )
 
 # %% [markdown]
@@ -353,15 +377,12 @@ others("cg")
 
 
 # %% tags=["hide-input"]
-def paired(group, column, setting, top, bottom):
-    """The ratio of a loss between two values of a setting, seed by seed."""
-    above, below = (per_seed(group, column, **{setting: value}) for value in (top, bottom))
-    return geometric(above / below)
-
-
 sentences = []
 for dataset, group in rivals.groupby("dataset", sort=False):
-    train, val = (paired(group, column, "method", "cg", "rmsprop").value for column in LOSSES)
+    train, val = (
+        paired_ratio(group, column, {"method": "cg"}, {"method": "rmsprop"}).value
+        for column in LOSSES
+    )
     sentences.append(
         f"""On {images.NAMES[dataset]}, CG ends with {number(train, 2)} times RMSprop's training
         loss and {number(val, 2)} times its validation loss."""
@@ -375,18 +396,17 @@ if not rivals.empty:
     )
 
 # %% tags=["hide-input"]
-gaps = pd.DataFrame(
-    {"dataset": dataset, "method": method, "loss": split}
-    | vars(paired(group, column, "layout", "parallel", "sequential"))
-    for (dataset, method), group in rivals.groupby(["dataset", "method"], sort=False)
+estimates = {
+    (*arm, split): paired_ratio(group, column, {"layout": "parallel"}, {"layout": "sequential"})
+    for arm, group in rivals.groupby(["dataset", "method"], sort=False)
     for column, split in LOSSES.items()
-)
+}
 if rivals["seed"].nunique() >= stats.LEAST_SEEDS:
-    shown = gaps.assign(text=[str(Estimate(*g[4:])) for g in gaps.itertuples()])
-    shown = shown.set_index(["dataset", "method", "loss"])["text"].unstack(sort=False)
+    estimates = pd.Series(estimates).rename_axis(["dataset", "method", "loss"])
+    gaps = pd.DataFrame(map(vars, estimates), estimates.index).reset_index()
     chapter.table(
         "table_5_b",
-        shown.rename(index=images.NAMES | style.NAMES),
+        estimates.map(str).unstack(sort=False).rename(index=images.NAMES | style.NAMES),
         "The parallel layout's loss over the sequential one's, in the same runs. Geometric means "
         "over the seeds, with 95% intervals.",
         gaps,
@@ -403,7 +423,8 @@ if rivals["seed"].nunique() >= stats.LEAST_SEEDS:
 # ## Run it yourself
 #
 # The `paper` scale is the published grid, which took the author 79 GPU-days. Any part of it can run
-# alone. MNIST and CIFAR-10 download on first use; see [Data](data.md).
+# alone. MNIST and CIFAR-10 download on first use; see [Data](data.md). If you set `seeds` or
+# `epochs`, the `book` scale leaves out its runs of the published size.
 #
 # ```console
 # secondorder run shallow --scale paper --dry-run

@@ -8,7 +8,11 @@ from secondorder.models import relu
 from secondorder.report import stats, tables
 from secondorder.report.verdict import Claims, above, below, every
 from secondorder.studies import determination, published
-from secondorder.studies.claims import attention, capacity, shallow
+from secondorder.studies.claims import attention, capacity, precision, shallow
+
+
+def finding(module, id, runs):
+    return next(claim for claim in module.claims if claim.id == id).judge(runs)
 
 
 def test_the_interval_is_scipys():
@@ -28,9 +32,9 @@ def test_an_interval_across_the_threshold_is_undecided(values, verdict):
 
 
 def test_one_failure_fails_a_claim_and_one_seed_is_named():
-    finding = every([above("a", stats.mean([2]), 1), below("b", stats.mean([2]), 1)])
-    assert finding.verdict == "fails" and "Weakest: b" in finding.evidence
-    assert "one seed" in finding.evidence
+    found = every([above("a", stats.mean([2]), 1), below("b", stats.mean([2]), 1)])
+    assert found.verdict == "fails" and "Weakest: b" in found.evidence
+    assert "one seed" in found.evidence
     assert every([]).verdict == "not run"
 
 
@@ -43,7 +47,7 @@ def test_the_quick_scale_gives_no_verdict():
 
 def test_the_rules_find_the_dissertations_own_conclusions_in_its_numbers():
     def judge(module, id, printed):
-        return next(c for c in module.claims if c.id == id).judge(printed).verdict
+        return finding(module, id, printed).verdict
 
     assert judge(capacity, "1.a", published.capacity()) == "holds"
     swapped = {
@@ -73,9 +77,8 @@ def test_rounding_wins_no_interval():
     intervals = published.shallow()
     nudge = np.where(intervals["layout"] == "sequential", -1e-6, 1e-6)
     tied = intervals.assign(train_loss=1 + nudge, val_loss=1 - nudge)
-    claim = next(claim for claim in shallow.claims if claim.id == "5.b")
-    finding = claim.judge({"intervals": tied})
-    assert finding.verdict == "fails" and "8 of the 8 are ties" in finding.evidence
+    found = finding(shallow, "5.b", {"intervals": tied})
+    assert found.verdict == "fails" and "8 of the 8 are ties" in found.evidence
 
 
 def test_a_miss_is_shown_as_a_miss():
@@ -109,3 +112,35 @@ def test_nbval_forgives_rounding_and_nothing_else():
     assert not same("MSE 0.123", "MSE 0.126")
     assert not same("30 steps", "31 steps")
     assert not same("holds", "fails")
+
+
+def test_each_task_is_judged_at_its_own_largest_size():
+    def task(size, layers, rmsprop):
+        errors = (precision.CG64, 1.0), (precision.RMS32, rmsprop)
+        shape = {"size": size, "layers": layers, "d": 2, "seed": 0}
+        return [shape | arm | {"error_at_100": error} for arm, error in errors]
+
+    runs = task("30k", 1, 3.0) + task("300k", 1, 0.5) + task("300k", 5, 3.0) + task("4mio", 5, 0.1)
+    mixed = finding(precision, "4.g", {"main": pd.DataFrame(runs)})
+    assert (mixed.verdict, mixed.reduced) == ("holds", True)
+    assert "300k-1h" in mixed.evidence and "4mio-5h" in mixed.evidence
+
+    runs += task("4mio", 1, 2.0) + task("300k", 2, 0.5)
+    full = finding(precision, "4.g", {"main": pd.DataFrame(runs)})
+    assert (full.verdict, full.reduced) == ("fails", False)
+
+
+@pytest.mark.parametrize("depths, verdict", [((), "holds"), ((2,), "holds"), ((2, 4), "fails")])
+def test_runs_of_the_published_size_decide_once_they_cover_every_depth(depths, verdict):
+    def series(examples, epochs, depths, parallel):
+        fixed = {"dataset": "mnist", "filters": 1, "kernel": 16, "activation": "relu", "rate": 1}
+        return [
+            fixed
+            | {"examples": examples, "epochs": epochs, "depth": depth, "seed": 0}
+            | {"layout": layout, "val_loss": loss}
+            for depth in depths
+            for layout, loss in (("sequential", 1.0), ("parallel", parallel))
+        ]
+
+    runs = series(500, 2, (2, 4), 0.5) + series(60_000, 100, depths, 9.0)
+    assert finding(shallow, "5.g", {"depth": pd.DataFrame(runs)}).verdict == verdict

@@ -102,6 +102,15 @@ def test_the_book_scale_is_all_recorded_and_fresh_ignores_that(name, tmp_path):
     assert len(fresh.missing()) == len(fresh.specs)
 
 
+@pytest.mark.parametrize("name", ["precision", "shallow"])
+def test_the_books_long_runs_are_published_ones_and_other_seeds_do_not_repeat_them(name):
+    def first_seed(**given):
+        return {spec for spec in Study(name, given).specs.values() if spec.seed == 0}
+
+    added = first_seed(scale="book") - first_seed(scale="book", seeds=2)
+    assert added and added <= first_seed(scale="paper")
+
+
 def test_a_build_does_not_train_for_hours_by_surprise():
     with pytest.raises(MissingRecords, match="secondorder run precision --scale paper"):
         Study("precision", {"scale": "paper"}).refuse_surprises()

@@ -1,6 +1,7 @@
 """Means over seeds with 95% intervals."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +80,13 @@ def per_seed(runs: pd.DataFrame, column: str, **wanted: Any) -> pd.Series:
     """One value a seed. Repeats on one seed share their data, so they count as one observation."""
     runs = select(runs, **wanted)
     return np.exp(_logs(runs[column].astype("float64")).groupby(runs["seed"]).mean())
+
+
+def paired_ratio(
+    runs: pd.DataFrame, column: str, top: Mapping[str, Any], bottom: Mapping[str, Any]
+) -> Estimate:
+    """``column`` of the runs that match ``top`` over that of ``bottom``, seed by seed."""
+    return geometric((per_seed(runs, column, **top) / per_seed(runs, column, **bottom)).dropna())
 
 
 def summarize(runs: pd.DataFrame, column: str, *by: str) -> pd.Series:

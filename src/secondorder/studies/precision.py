@@ -1,6 +1,7 @@
 """Chapter 4's grid: CG in single and double precision, against RMSprop."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -22,6 +23,7 @@ EXAMPLES_PER_INPUT = 0.8  # unstated; Chapters 1 and 2 use this ratio
 LEAK = {2: 0.0, 4: 0.05}
 PUBLISHED_BUDGET = 6000
 PRECISIONS = ("float32", "float64")
+BETTER = ("cg", "pcg")  # our methods, both with the Wolfe search
 SUMMATIONS = ("mean", "running", "sum")
 FIRST_STEPS = (1e-8, 1e-6, 1e-4, 1e-2, 1.0, 1e2, 1e4)
 TOLERANCES = (0.5, 1e-2, 1e-4)
@@ -161,24 +163,49 @@ class Parameters(p.Parameters):
 
 
 SCALE_SIZES = {"quick": ("3k",), "book": ("30k", "300k"), "paper": ("30k", "300k", "1mio", "4mio")}
+# The book's part of the two large sizes: the methods for each size, depth and d.
+LONG_RUNS = {
+    ("4mio", 5, 2): ("cg-brent", "rmsprop"),
+}
+
+
+def _whole_runs(size: str, seeds: Sequence[int], budget: int, quick: bool) -> list[PrecisionRun]:
+    """The published three methods on every task of a size, and the others where they matter."""
+    every_method = SIZES[size] <= SIZES["30k"] and not quick
+    runs = []
+    for layers, d, seed in product((1, 5) if quick else WIDTHS, LEAK, seeds):
+        for method, dtype in product(("cg-brent", "rmsprop", *BETTER), PRECISIONS):
+            if method in BETTER:
+                full_size = (size, d, method, dtype) == ("4mio", 2, "pcg", "float32")
+                wanted = (layers, d) == (5, 4) or (layers != 2 and (every_method or full_size))
+            else:
+                wanted = (method, dtype) != ("rmsprop", "float64") or every_method
+            if wanted:
+                runs.append(PrecisionRun(size, layers, d, method, dtype, seed, budget))
+    return runs
+
+
+def _long_runs() -> list[PrecisionRun]:
+    return [
+        run
+        for size in ("1mio", "4mio")
+        for run in _whole_runs(size, [0], PUBLISHED_BUDGET, quick=False)
+        if run.method in LONG_RUNS.get((size, run.layers, run.d), ())
+    ]
 
 
 def grid(given: Parameters) -> Grid:
     sizes = sorted(given.sizes or SCALE_SIZES[given.scale], key=SIZES.__getitem__)
     budget = given.budget or (120 if given.quick else PUBLISHED_BUDGET)
-    main: list[Spec] = []
-    better: list[Spec] = []
+    whole = []
     for size in sizes:
         small = SIZES[size] <= SIZES["30k"]
         seeds = given.seeds or range(5 if small and not given.quick else 1)
-        for layers, d, seed in product((1, 5) if given.quick else WIDTHS, LEAK, seeds):
-            for method, dtype in product(("cg-brent", "rmsprop", "cg", "pcg"), PRECISIONS):
-                run = PrecisionRun(size, layers, d, method, dtype, seed, budget)
-                if method in ("cg", "pcg"):
-                    if (layers, d) == (5, 4) or (small and layers != 2 and not given.quick):
-                        better.append(run)
-                elif (method, dtype) != ("rmsprop", "float64") or (small and not given.quick):
-                    main.append(run)
+        whole += _whole_runs(size, seeds, budget, given.quick)
+    if given.scale == "book" and not given.overrides:  # a changed setting must not cost hours
+        whole += _long_runs()
+    main = [run for run in whole if run.method not in BETTER]
+    better = [run for run in whole if run.method in BETTER]
 
     # The first five iterations of the five-layer tasks, where the dissertation's float32 CG stalls.
     seed = (given.seeds or [0])[0]

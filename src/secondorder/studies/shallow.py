@@ -1,6 +1,6 @@
 """Chapter 5's grid: residual convolutions in sequence, against the same ones in parallel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -8,7 +8,6 @@ from secondorder.models.residual import LAYOUTS
 from secondorder.studies import parameters as p
 from secondorder.studies.image_runs import ImageParameters
 from secondorder.studies.residual_run import ResidualRun
-from secondorder.studies.study import Grid
 
 DATASETS = ("mnist", "cifar10")
 PARTS = ("depth", "filters", "ratio", "table", "cg")  # Figures 5.3 to 5.5, Table 5.2, and ours
@@ -22,6 +21,7 @@ REDUCED: dict[str, dict[str, Any]] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
+LONG_DEPTHS = (1, 2)  # of Figure 5.3's MNIST panel, which the book has at the published size too
 Changes = dict[str, Any]
 
 
@@ -77,7 +77,7 @@ def _variants(part: str, scale: str) -> list[Changes]:
     return [dict(zip(names, value, strict=True)) for value in values]
 
 
-def grid(given: Parameters) -> Grid:
+def grid(given: Parameters) -> dict[str, list[ResidualRun]]:
     found: dict[str, list[ResidualRun]] = {part: [] for part in PARTS}
     for part, dataset in given.chosen():
         sizes = REDUCED.get(given.scale) or PUBLISHED | {"examples": PUBLISHED_EXAMPLES[dataset]}
@@ -87,4 +87,8 @@ def grid(given: Parameters) -> Grid:
             ResidualRun(**base | sizes | changes | given.reducing, layout=layout, seed=seed)
             for changes, layout, seed in product(_variants(part, given.scale), LAYOUTS, seeds)
         ]
+        unchanged = given.scale == "book" and not (given.seeds or given.epochs)
+        if unchanged and (part, dataset) == ("depth", "mnist"):
+            panel = grid(replace(given, scale="paper", parts=(part,), datasets=(dataset,)))[part]
+            found[part] += [run for run in panel if run.depth in LONG_DEPTHS]
     return found

@@ -1,9 +1,9 @@
-"""Chapter 4's claims. Each is judged on the largest size that was run, unless it names sizes."""
+"""Chapter 4's claims. Each is judged on the largest runs of its tasks, unless it names sizes."""
 
 import numpy as np
 import pandas as pd
 
-from secondorder.report.stats import Estimate, geometric, mean, per_seed, select
+from secondorder.report.stats import Estimate, geometric, mean, paired_ratio, per_seed, select
 from secondorder.report.verdict import NOT_RUN, Claims, Finding, Test, above, below, between, every
 from secondorder.studies.precision import SIZES
 from secondorder.studies.study import Runs
@@ -15,19 +15,29 @@ Arm = dict[str, str]
 
 
 def largest(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs if runs.empty else select(runs, size=max(runs["size"], key=SIZES.__getitem__))
+    """For each depth and d, the runs of the largest size that it has."""
+    parameters = runs["size"].map(SIZES)
+    return runs[parameters == parameters.groupby([runs["layers"], runs["d"]]).transform("max")]
+
+
+def _tasks(runs: Runs, *tasks: tuple[int, int]) -> pd.DataFrame:
+    """The largest runs of these pairs of depth and d."""
+    return pd.concat(select(largest(runs["main"]), layers=layers, d=d) for layers, d in tasks)
 
 
 def ratio(
     runs: pd.DataFrame, top: Arm, bottom: Arm, column: str = "error", **task: object
 ) -> Estimate:
-    runs = select(runs, **task)
-    return geometric((per_seed(runs, column, **top) / per_seed(runs, column, **bottom)).dropna())
+    return paired_ratio(select(runs, **task), column, top, bottom)
 
 
 def _on(runs: pd.DataFrame, tests: list[Test]) -> Finding:
-    size = runs["size"].iloc[0] if len(runs) else ""
-    return every(tests, reduced=size != "4mio", note=f"Size {size}.")
+    sizes = runs["size"].unique()
+    note = f"Size {', '.join(sizes)}."
+    if len(sizes) > 1:
+        tasks = runs.drop_duplicates(["layers", "d"]).itertuples()
+        note = f"Sizes: {'; '.join(f'{t.size}-{t.layers}h, d = {t.d}' for t in tasks)}."
+    return every(tests, reduced=set(sizes) != {"4mio"}, note=note)
 
 
 @claims.add(
@@ -103,12 +113,13 @@ def _stall(runs: Runs) -> Finding:
     "one layer.",
 )
 def _cg_wins(runs: Runs) -> Finding:
-    main = largest(runs["main"])
+    factors = {(1, 2): 1e5, (5, 2): 10, (1, 4): 10}
+    main = _tasks(runs, *factors)
     tests = [
         above(
             f"RMSprop/CG, {layers}h, d = {d}", ratio(main, RMS32, CG64, layers=layers, d=d), least
         )
-        for layers, d, least in ((1, 2, 1e5), (5, 2, 10), (1, 4, 10))
+        for (layers, d), least in factors.items()
     ]
     return _on(main, tests)
 
@@ -129,7 +140,7 @@ def late_slope_share(curve: pd.DataFrame) -> float:
     "middle third.",
 )
 def _steady(runs: Runs) -> Finding:
-    main = largest(runs["main"])
+    main = _tasks(runs, (1, 2), (5, 2))
     tests = []
     for layers in (1, 5):
         curves = runs.curves(select(main, layers=layers, d=2, **CG64))
@@ -144,7 +155,7 @@ def _steady(runs: Runs) -> Finding:
     "float64 CG and RMSprop both end at 5% of the variance or more, within a factor of 3.",
 )
 def _unsolved(runs: Runs) -> Finding:
-    task = select(largest(runs["main"]), layers=5, d=4)
+    task = _tasks(runs, (5, 4))
     tests = [
         above(f"{name}'s MSE/variance", geometric(per_seed(task, "error", **arm)), 0.05)
         for name, arm in (("CG", CG64), ("RMSprop", RMS32))
@@ -158,7 +169,7 @@ def _unsolved(runs: Runs) -> Finding:
     "With d = 2, its loss is below float64 CG's at equivalent epoch 100.",
 )
 def _start(runs: Runs) -> Finding:
-    main = largest(runs["main"])
+    main = _tasks(runs, (1, 2), (5, 2))
     tests = [
         below(
             f"RMSprop/CG, {layers}h",
@@ -176,5 +187,5 @@ def _start(runs: Runs) -> Finding:
     "float32 and float64 CG end within a factor of 10.",
 )
 def _shallow_strong(runs: Runs) -> Finding:
-    main = largest(runs["main"])
-    return _on(main, between("float32/float64", ratio(main, CG32, CG64, layers=1, d=4), 0.1, 10))
+    task = _tasks(runs, (1, 4))
+    return _on(task, between("float32/float64", ratio(task, CG32, CG64), 0.1, 10))

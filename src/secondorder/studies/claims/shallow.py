@@ -39,9 +39,14 @@ _PAIR = [
 ]
 
 
-def is_published(runs: pd.DataFrame) -> bool:
+def published_size(runs: pd.DataFrame) -> pd.Series:
+    """For each run, whether it has the dissertation's images and epochs."""
     full = runs["examples"] == runs["dataset"].map(PUBLISHED_EXAMPLES)
-    return bool((full & (runs["epochs"] == PUBLISHED["epochs"])).all())
+    return full & (runs["epochs"] == PUBLISHED["epochs"])
+
+
+def is_published(runs: pd.DataFrame) -> bool:
+    return bool(published_size(runs).all())
 
 
 def _on(runs: pd.DataFrame, tests: list[Test], needs: tuple[str, ...] = DATASETS) -> Finding:
@@ -211,15 +216,21 @@ def _gap(runs: Runs) -> Finding:
 @claims.add(
     "5.g",
     "With one filter, the parallel layout wins on MNIST and loses on CIFAR-10.",
-    "The mean paired differences in validation loss over the depths have those signs.",
+    "The mean paired differences in validation loss over the depths have those signs. Runs of the "
+    "published size decide for a data set once they cover every depth.",
 )
 def _one_filter(runs: Runs) -> Finding:
     series = runs["depth"]
+    full = published_size(series)
+    depths = series[full].groupby("dataset")["depth"].nunique()
+    covered = depths.index[depths == series["depth"].nunique()]
+    series = series[full == series["dataset"].isin(covered)]
     both = pairs(series).query("depth > 1")
     both = both.assign(difference=both["val_loss_parallel"] - both["val_loss"])
     tests = [
         (above if dataset == "cifar10" else below)(
-            f"parallel − sequential, {NAMES[dataset]}",
+            f"parallel − sequential, {NAMES[dataset]}"
+            + " at the published size" * (dataset in covered),
             mean(group.groupby("seed")["difference"].mean()),
             0,
         )
