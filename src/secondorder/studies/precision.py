@@ -166,6 +166,7 @@ SCALE_SIZES = {"quick": ("3k",), "book": ("30k", "300k"), "paper": ("30k", "300k
 # The book's part of the two large sizes: the methods for each size, depth and d.
 LONG_RUNS = {
     ("4mio", 5, 2): ("cg-brent", "rmsprop"),
+    ("4mio", 5, 4): ("cg-brent", "rmsprop"),
 }
 
 

@@ -21,7 +21,8 @@ REDUCED: dict[str, dict[str, Any]] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
-LONG_DEPTHS = (1, 2)  # of Figure 5.3's MNIST panel, which the book has at the published size too
+# The depths of Figure 5.3's MNIST panel that the book has at the published size too.
+LONG_DEPTHS = (1, 2, 4)
 Changes = dict[str, Any]
 
 
