@@ -165,6 +165,8 @@ class Parameters(p.Parameters):
 SCALE_SIZES = {"quick": ("3k",), "book": ("30k", "300k"), "paper": ("30k", "300k", "1mio", "4mio")}
 # The book's part of the two large sizes: the methods for each size, depth and d.
 LONG_RUNS = {
+    ("1mio", 1, 2): ("cg-brent", "rmsprop"),
+    ("1mio", 1, 4): ("cg-brent", "rmsprop"),
     ("4mio", 5, 2): ("cg-brent", "rmsprop"),
     ("4mio", 5, 4): ("cg-brent", "rmsprop"),
 }
