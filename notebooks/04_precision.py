@@ -150,6 +150,10 @@ REASONS = {
     "UNBOUNDED": "unbounded",
     "CONVERGED": "zero gradient",
 }
+STROKES = {  # the two precisions often coincide, and both must stay visible
+    "float32": {"linestyle": "--"},
+    "float64": {"linestyle": "-", "linewidth": 4, "alpha": 0.35},
+}
 
 
 def draw(axis, panel):
@@ -158,9 +162,7 @@ def draw(axis, panel):
     for run in panel.itertuples():
         curve = runs.curves(select(panel, key=run.key))
         label = f"{style.NAMES[run.method]}, {run.dtype}"
-        look = style.line(
-            run.method, label=label, linestyle="-" if run.dtype == "float64" else "--"
-        )
+        look = style.line(run.method, label=label, **STROKES[run.dtype])
         axis.semilogy(curve["equivalent_epochs"], curve["loss"], **look)
         if run.stop != "BUDGET":
             end = curve.iloc[-1]
@@ -241,6 +243,29 @@ chapter.table(
     f"Final MSE over variance, recomputed in float64. Geometric means over seeds: {counts}."
     + chapter.reduction,
     numbers,
+)
+
+# %% tags=["hide-input"]
+STATED = [
+    (1, 2, "float32", "equivalent_epochs", "2,583"),
+    (1, 2, "float32", "iterations", "156"),
+    (5, 2, "float32", "iterations", "under 5"),
+    (5, 2, "float64", "iterations", "655"),
+    (1, 4, "float64", "error", "almost 1e-5"),
+    (5, 4, "float64", "error", "about 0.1"),
+]
+rows = []
+for layers, d, dtype, column, printed in STATED:
+    ours = geometric(select(top, layers=layers, d=d, method="cg-brent", dtype=dtype)[column]).value
+    ours = number(ours, 2) if column == "error" else f"{ours:,.0f}"
+    rows.append((layers, d, dtype, column.replace("_", " "), printed, ours, top_sizes[layers, d]))
+chapter.table(
+    "table_4_c",
+    pd.DataFrame(
+        rows, columns=["layers", "d", "precision", "at the end", "printed", "ours", "our size"]
+    ),
+    "The numbers that Section 4.5 states for CG with Brent's search, beside our largest runs."
+    + chapter.reduction,
 )
 
 # %% [markdown]
@@ -358,7 +383,7 @@ table = brackets.pivot(
     index=["d", "first_step"], columns=["dtype", "summation"], values="outcome"
 ).fillna("–")
 chapter.table(
-    "table_4_c",
+    "table_4_d",
     table.rename(index=lambda step: f"{step:g}", level="first_step").rename_axis(
         ["d", "first step"]
     ),
@@ -378,7 +403,7 @@ shown = others.assign(
 )
 shown = shown[["size", "d", "summation", "tolerance", "iterations", "failed_searches", "left"]]
 chapter.table(
-    "table_4_d",
+    "table_4_e",
     shown.rename(columns={"failed_searches": "failed searches", "left": "error left"}),
     "The first five float32 iterations from the bracket (0, 1), over tolerance and size. One seed.",
     others[COLUMNS],
@@ -416,7 +441,7 @@ better = runs["better"]
 rivals = pd.concat([select(main, **CG64).merge(better[TASK].drop_duplicates()), better])
 shown, numbers = finals(rivals)
 chapter.table(
-    "table_4_e",
+    "table_4_f",
     shown.rename(columns={"CG": "CG with Wolfe"}),
     "Final MSE over variance at equal cost." + chapter.reduction,
     numbers,
