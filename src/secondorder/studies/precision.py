@@ -167,7 +167,7 @@ SCALE_SIZES = {"quick": ("3k",), "book": ("30k", "300k"), "paper": ("30k", "300k
 LONG_RUNS = {
     ("1mio", 1, 2): ("cg-brent", "rmsprop"),
     ("1mio", 1, 4): ("cg-brent", "rmsprop"),
-    ("4mio", 1, 2): ("cg-brent", "rmsprop"),
+    ("4mio", 1, 2): ("cg-brent", "rmsprop", "pcg"),
     ("4mio", 5, 2): ("cg-brent", "rmsprop"),
     ("4mio", 5, 4): ("cg-brent", "rmsprop"),
 }
