@@ -67,6 +67,11 @@ class Spec(ABC):
         """How closely another processor repeats the start of this run."""
         return 1e-5
 
+    @property
+    def repeatable(self) -> bool:
+        """False where rounding decides the first steps, so that no ``rtol`` holds."""
+        return True
+
     def shortened(self) -> "Spec":
         """A spec whose run is the start of this one's."""
         return self

@@ -106,6 +106,11 @@ class PrecisionRun(Spec):
     def rtol(self) -> float:
         return training.RTOL[self.dtype]
 
+    @property
+    def repeatable(self) -> bool:
+        """The very short first steps are there to make the search compare rounding errors."""
+        return self.first_step >= 1
+
     def shortened(self) -> "PrecisionRun":
         return replace(self, max_iterations=training.VERIFIED_STEPS)
 

@@ -1,6 +1,8 @@
 """Retrain a sample of the shipped records, to catch code that no longer gives their numbers.
 
-The sample is the cheapest run of every family (method, precision, kind of start) in every study.
+The sample is the cheapest repeatable run of every family (method, precision, kind of start) in
+every study.
+
 Optimisers amplify rounding differences between processors, so only the start of each curve is
 compared, together with the measurements that do not depend on training.
 """
@@ -67,7 +69,7 @@ def verify(names: Sequence[str], context: Context, workers: int | None = None) -
         if absent := len(study.specs.keys() - study.shipped.keys()):
             checks.append(Check("FAILED", f"{name}: {absent} of the book's runs have no record"))
         families: dict[str, Spec] = {}
-        for spec in sorted(study.specs.values(), key=lambda spec: spec.cost()):
+        for spec in sorted(study.specs.values(), key=lambda s: (not s.repeatable, s.cost())):
             if spec.key in study.shipped:
                 families.setdefault(spec.family, spec)
         for family, spec in sorted(families.items()):
