@@ -154,6 +154,22 @@ def test_verify_fails_when_the_code_gives_other_numbers(monkeypatch, tmp_path):
     assert check.status == "FAILED" and "is recorded as" in check.text
 
 
+def test_verify_samples_no_search_that_rounding_decides(monkeypatch):
+    study = Study("precision", {"scale": "book"})
+    sampled = []
+
+    def replay(specs, save, context, workers):
+        sampled.extend(specs)
+        for spec in study.specs.values():
+            save(study.shipped[spec.key] | {"key": spec.shortened().key})
+
+    monkeypatch.setattr(verify, "sweep", replay)
+    verify.verify(["precision"], Context())
+    assert {spec.family for spec in sampled} == {spec.family for spec in study.specs.values()}
+    assert min(spec.first_step for spec in study.specs.values()) == 1e-8
+    assert min(spec.first_step for spec in sampled) >= 1
+
+
 def test_the_verify_command_exits_non_zero_on_a_failure(monkeypatch):
     monkeypatch.setattr(verify, "verify", lambda *_: [verify.Check("FAILED", "planted")])
     assert CliRunner().invoke(app, ["verify"]).exit_code == 1
