@@ -38,6 +38,7 @@ from secondorder.studies.claims.precision import largest, ratio
 
 chapter = Chapter("precision", globals())
 CG32, CG64, RMS32 = rules.CG32, rules.CG64, rules.RMS32
+NAMES = style.NAMES | {"cg": "CG with Wolfe"}
 runs, main, stall = chapter.runs, chapter.runs["main"], chapter.runs["stall"]
 top = largest(main)
 top_sizes = top.groupby(["layers", "d"])["size"].first()
@@ -101,7 +102,7 @@ chapter.table("table_4_1", shown, "The networks, counted from the built models."
 
 # %% tags=["hide-input"]
 rows = []
-for d, leak, stated in ((2, 0, 0.24), (4, 0, 0.02), (2, 0.05, 0.28), (4, 0.05, 0.07)):
+for d, leak, stated in published.table("section_4_3").itertuples(index=False):
     inputs, _, start = precision.task("300k", 1, d, 0)
     edges = (
         scipy.stats.norm.ppf(0.975) * d / 3,
@@ -109,7 +110,7 @@ for d, leak, stated in ((2, 0, 0.24), (4, 0, 0.02), (2, 0.05, 0.28), (4, 0.05, 0
         2 * d / 3,
     )
     slopes = [(1 - leak) / np.cosh(edge) ** 2 + leak for edge in edges]
-    rows.append([d, str(leak), str(stated), slopes[2], slopes[0], slopes[1]])
+    rows.append([d, f"{leak:g}", str(stated), slopes[2], slopes[0], slopes[1]])
 chapter.table(
     "table_4_a",
     pd.DataFrame(rows, columns=["d", "leak", "printed", "at 2σ", "normal, 5%", "first layer, 5%"]),
@@ -161,7 +162,7 @@ def draw(axis, panel):
     notes = []
     for run in panel.itertuples():
         curve = runs.curves(select(panel, key=run.key))
-        label = f"{style.NAMES[run.method]}, {run.dtype}"
+        label = f"{NAMES[run.method]}, {run.dtype}"
         look = style.line(run.method, label=label, **STROKES[run.dtype])
         axis.semilogy(curve["equivalent_epochs"], curve["loss"], **look)
         if run.stop != "BUDGET":
@@ -229,7 +230,7 @@ def finals(group):
     errors = summarize(group, "error", *TASK, "method", "dtype").map(
         lambda estimate: estimate.value
     )
-    table = errors.unstack(["method", "dtype"], sort=False).rename(columns=style.NAMES)
+    table = errors.unstack(["method", "dtype"], sort=False).rename(columns=NAMES)
     return table.map(lambda value: number(value, 2)), errors.rename("error").reset_index()
 
 
@@ -246,16 +247,8 @@ chapter.table(
 )
 
 # %% tags=["hide-input"]
-STATED = [
-    (1, 2, "float32", "equivalent_epochs", "2,583"),
-    (1, 2, "float32", "iterations", "156"),
-    (5, 2, "float32", "iterations", "under 5"),
-    (5, 2, "float64", "iterations", "655"),
-    (1, 4, "float64", "error", "almost 1e-5"),
-    (5, 4, "float64", "error", "about 0.1"),
-]
 rows = []
-for layers, d, dtype, column, printed in STATED:
+for layers, d, dtype, column, printed in published.table("section_4_5").itertuples(index=False):
     ours = geometric(select(top, layers=layers, d=d, method="cg-brent", dtype=dtype)[column]).value
     ours = number(ours, 2) if column == "error" else f"{ours:,.0f}"
     rows.append((layers, d, dtype, column.replace("_", " "), printed, ours, top_sizes[layers, d]))
@@ -442,7 +435,7 @@ rivals = pd.concat([select(main, **CG64).merge(better[TASK].drop_duplicates()), 
 shown, numbers = finals(rivals)
 chapter.table(
     "table_4_f",
-    shown.rename(columns={"CG": "CG with Wolfe"}),
+    shown,
     "Final MSE over variance at equal cost." + chapter.reduction,
     numbers,
 )
@@ -473,15 +466,13 @@ style.legend(figure, 4)
 chapter.figure(
     "figure_4_b",
     figure,
-    f"The strongly nonlinear five-layer task at size {hard_size}. CG and PCG use the "
+    f"The strongly nonlinear five-layer task at size {hard_size}. PCG also uses the "
     "Wolfe search." + chapter.reduction + (f" Stopped early: {'; '.join(notes)}." if notes else ""),
     "Error over equivalent epochs for RMSprop and three kinds of CG in both precisions.",
     runs.curves(chosen, "method", "dtype", "stop").drop(columns="key"),
 )
 solved = [
-    f"{style.NAMES[method]} in {dtype}"
-    for (method, dtype), error in hard_errors.items()
-    if error < 0.05
+    f"{NAMES[method]} in {dtype}" for (method, dtype), error in hard_errors.items() if error < 0.05
 ]
 say(
     f"""The text calls this task unsolvable because about 10% of the variance stays unexplained.
