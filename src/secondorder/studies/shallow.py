@@ -22,7 +22,7 @@ REDUCED: dict[str, dict[str, Any]] = {
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
 # The depths of Figure 5.3's MNIST panel that the book has at the published size too.
-LONG_DEPTHS = (1, 2, 4)
+LONG_DEPTHS = (1, 2, 4, 32)
 Changes = dict[str, Any]
 
 
