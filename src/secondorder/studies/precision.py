@@ -173,7 +173,7 @@ LONG_RUNS = {
     ("1mio", 1, 2): ("cg-brent", "rmsprop"),
     ("1mio", 1, 4): ("cg-brent", "rmsprop"),
     ("4mio", 1, 2): ("cg-brent", "rmsprop", "pcg"),
-    ("4mio", 5, 2): ("cg-brent", "rmsprop"),
+    ("4mio", 5, 2): ("cg-brent", "rmsprop", "pcg"),
     ("4mio", 5, 4): ("cg-brent", "rmsprop"),
 }
 
