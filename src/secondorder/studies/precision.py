@@ -168,14 +168,8 @@ class Parameters(p.Parameters):
 
 
 SCALE_SIZES = {"quick": ("3k",), "book": ("30k", "300k"), "paper": ("30k", "300k", "1mio", "4mio")}
-# The book's part of the two large sizes: the methods for each size, depth and d.
-LONG_RUNS = {
-    ("1mio", 1, 2): ("cg-brent", "rmsprop"),
-    ("1mio", 1, 4): ("cg-brent", "rmsprop"),
-    ("4mio", 1, 2): ("cg-brent", "rmsprop", "pcg"),
-    ("4mio", 5, 2): ("cg-brent", "rmsprop", "pcg"),
-    ("4mio", 5, 4): ("cg-brent", "rmsprop"),
-}
+# The book's part of the two large sizes, by size and number of hidden layers.
+LONG_TASKS = (("1mio", 1), ("4mio", 1), ("4mio", 5))
 
 
 def _whole_runs(size: str, seeds: Sequence[int], budget: int, quick: bool) -> list[PrecisionRun]:
@@ -195,11 +189,12 @@ def _whole_runs(size: str, seeds: Sequence[int], budget: int, quick: bool) -> li
 
 
 def _long_runs() -> list[PrecisionRun]:
+    """The published three methods on the long tasks, and ours where d = 2."""
     return [
         run
         for size in ("1mio", "4mio")
         for run in _whole_runs(size, [0], PUBLISHED_BUDGET, quick=False)
-        if run.method in LONG_RUNS.get((size, run.layers, run.d), ())
+        if (size, run.layers) in LONG_TASKS and (run.method not in BETTER or run.d == 2)
     ]
 
 
