@@ -1,3 +1,4 @@
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +6,7 @@ import scipy.stats
 from nbval_rules import same
 
 from secondorder.models import relu
-from secondorder.report import stats, tables
+from secondorder.report import stats, style, tables
 from secondorder.report.verdict import Claims, above, below, every
 from secondorder.studies import determination, published
 from secondorder.studies.claims import attention, capacity, precision, shallow
@@ -144,3 +145,12 @@ def test_runs_of_the_published_size_decide_once_they_cover_every_depth(depths, v
 
     runs = series(500, 2, (2, 4), 0.5) + series(60_000, 100, depths, 9.0)
     assert finding(shallow, "5.g", {"depth": pd.DataFrame(runs)}).verdict == verdict
+
+
+@pytest.mark.parametrize("limits", [(0.0535, 0.198), (1.8, 2.01), (0.21, 0.99), (0.02, 2.0)])
+def test_a_short_logarithmic_axis_has_enough_ticks_to_read(limits):
+    figure, axis = plt.subplots()
+    axis.set(yscale="log", ylim=limits)
+    style.png(figure)
+    plt.close(figure)
+    assert sum(limits[0] <= tick <= limits[1] for tick in axis.get_yticks()) >= 2

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
 from secondorder.report.tables import TOLERANCE
 
@@ -52,7 +52,9 @@ def png(figure: Any) -> bytes:
         if isinstance(axis.get_major_locator(), LogLocator):
             low, high = sorted(axis.get_view_interval())
             if high / low < 200 and low > 1e-4:
-                axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                locator = LogLocator(subs=(1, 2, 5))
+                shown = sum(low <= tick <= high for tick in locator.tick_values(low, high))
+                axis.set_major_locator(locator if shown > 1 else AutoLocator())
                 axis.set_major_formatter("{x:,g}")
                 axis.set_minor_locator(NullLocator())
     image = io.BytesIO()
