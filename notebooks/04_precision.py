@@ -462,7 +462,7 @@ figure, axis = plt.subplots(figsize=(7.5, 4))
 notes = draw(axis, chosen)
 axis.axhline(0.05, color=style.GREY, linestyle=":", label="5% of the variance")
 axis.set_ylabel("MSE / variance")
-style.legend(figure, 4)
+style.legend(figure, 3)
 chapter.figure(
     "figure_4_b",
     figure,

@@ -160,5 +160,5 @@ class Chapter(Page):
         text = f"This page rests on {len(records):,} runs, of which {diverged} diverged."
         if not self.parameters.quick:
             seconds = sum(record["provenance"]["cpu_seconds"] for record in records)
-            text += f" They took {duration(seconds)} of CPU time on one core each."
+            text += f" Together they took {duration(seconds)} of CPU time."
         say(text)
