@@ -270,13 +270,11 @@ curves("figure_5_3", "depth", "convolutional layers C", "One filter, over depth"
 for dataset, group in runs["depth"][published_size(runs["depth"])].groupby("dataset", sort=False):
     deep = pairs(group).query("depth > 1")
     ratios = deep["val_loss_parallel"] / deep["val_loss"]
-    absent = sorted(set(shallow.POWERS) - set(group["depth"]))
     say(
         f"""At the published size on {images.NAMES[dataset]}, the parallel layout has the lower
         validation loss in {(ratios < 1).sum()} of the {len(deep)} pair(s) with more than one layer.
         Its loss is {number(geometric(ratios).value)} times the sequential one's, as a geometric
         mean."""
-        + f" Depths {', '.join(map(str, absent))} are not run at that size." * bool(absent)
     )
 
 # %% tags=["hide-input"]
@@ -345,7 +343,7 @@ if len(reduced):
         ones at least {least:,.0f}. Short training leaves little time to overfit, which 5.c and 5.f
         are about, and it makes the rate matter more, which works against 5.e. A failure on such
         runs says that a claim does not carry over to them. It does not refute the published
-        ones."""
+        ones. Where the evidence names the published size, this caveat does not apply."""
     )
 
 # %% [markdown]

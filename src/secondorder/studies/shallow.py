@@ -21,8 +21,6 @@ REDUCED: dict[str, dict[str, Any]] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
 }
-# The depths of Figure 5.3's MNIST panel that the book has at the published size too.
-LONG_DEPTHS = (1, 2, 4, 32)
 Changes = dict[str, Any]
 
 
@@ -90,6 +88,7 @@ def grid(given: Parameters) -> dict[str, list[ResidualRun]]:
         ]
         unchanged = given.scale == "book" and not (given.seeds or given.epochs)
         if unchanged and (part, dataset) == ("depth", "mnist"):
-            panel = grid(replace(given, scale="paper", parts=(part,), datasets=(dataset,)))[part]
-            found[part] += [run for run in panel if run.depth in LONG_DEPTHS]
+            # The book has this panel of Figure 5.3 at the published size too.
+            panel = replace(given, scale="paper", parts=(part,), datasets=(dataset,))
+            found[part] += grid(panel)[part]
     return found
