@@ -1,8 +1,8 @@
 """One of Chapter 5's runs: a residual network on MNIST or CIFAR-10."""
 
 import importlib.util
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from secondorder.data import images
 from secondorder.models.residual import CLASSES, SIDE, SPECTRAL_FROM, Residual
@@ -45,6 +45,13 @@ class ResidualRun(ImageRun):
     @property
     def family(self) -> str:
         return f"{self.method}, {self.layout}, {self.dataset}"
+
+    def shortened(self) -> Self:
+        """On MNIST's black background ReLU starts on its kink, so rounding tilts the first
+        gradient. CG's second search turns that into a loss that differs by several percent."""
+        if (self.method, self.dataset) == ("cg", "mnist"):
+            return replace(self, max_steps=1)
+        return super().shortened()
 
     def cost(self) -> float:
         layer = 1e-6 * (28 if self.filters == 1 else 40 * self.filters + 0.6 * self.filters**2)
