@@ -133,6 +133,16 @@ def test_a_killed_worker_loses_no_run(sweeps):
     assert sweeps.squares() == SQUARES
 
 
+def test_short_runs_outlive_all_the_workers_they_were_meant_for(sweeps, monkeypatch):
+    monkeypatch.setenv("TOY_COST", "1")
+    driver, _ = sweeps.under_way()
+    for worker in {int(line.split()[1]) for line in lines(sweeps.log)}:
+        os.kill(worker, signal.SIGKILL)
+    output = driver.communicate(timeout=60)[0]
+    assert driver.returncode == 0, output
+    assert sweeps.squares() == SQUARES
+
+
 def test_a_full_disk_keeps_what_was_saved(sweeps):
     code, output = sweeps.run(
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
@@ -159,6 +169,14 @@ def test_a_failing_run_is_named_and_does_not_stop_the_others(sweeps, fault, caus
     assert code == 1
     assert "number=3" in output and cause in output
     assert sweeps.squares() == [square for square in SQUARES if square != 9]
+
+
+def test_runs_waiting_behind_a_crashing_one_are_not_blamed(sweeps, monkeypatch):
+    monkeypatch.setenv("TOY_COST", "1")  # Short runs all go to their worker at once.
+    code, output = sweeps.run("-p", "fault", "crash", "--workers", 1)
+    assert code == 1
+    assert sweeps.squares() == [square for square in SQUARES if square != 9]
+    assert "1 of 12 runs failed" in output and "number=3" in output
 
 
 def test_an_existing_cluster_needs_no_shared_disk(sweeps, tmp_path):

@@ -20,7 +20,7 @@ class Square(Spec):
     fault: str | None = None
 
     def cost(self):
-        return 5
+        return float(os.getenv("TOY_COST", 5))
 
     def run(self, context):
         if log := os.getenv("TOY_LOG"):

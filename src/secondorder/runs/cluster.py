@@ -12,11 +12,12 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
 from threadpoolctl import threadpool_limits
 
 WORKER_BYTES = 3 * 2**30
+TASK_PREFIX = "secondorder-"
 # Threads change the order of sums. With one each, any number of workers gives the same numbers.
 ONE_THREAD = dict.fromkeys(
     (
@@ -81,6 +82,28 @@ class _Prepare(WorkerPlugin):
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus[int(worker.name) % len(self.gpus)]
 
 
+class _ForgetLostWorkers(SchedulerPlugin):
+    """Frees the runs that prefer a worker which is gone.
+
+    Once all workers have been down together, Dask would never offer those runs to a new one.
+    """
+
+    name = "secondorder"
+
+    def add_worker(self, scheduler: Any, worker: str) -> None:
+        self.remove_worker(scheduler, worker)
+
+    def remove_worker(self, scheduler: Any, worker: str, **_: Any) -> None:
+        stranded = [
+            key
+            for key, task in scheduler.tasks.items()
+            if str(key).startswith(TASK_PREFIX)
+            and task.worker_restrictions
+            and task.worker_restrictions.isdisjoint(scheduler.workers)
+        ]
+        scheduler.set_restrictions(dict.fromkeys(stranded))
+
+
 @contextmanager
 def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
     with ExitStack() as stack:
@@ -107,4 +130,5 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
             stack.enter_context(cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))
         client.register_plugin(_Prepare([] if scheduler else visible_gpus(), not scheduler))
+        client.register_plugin(_ForgetLostWorkers())
         yield client

@@ -2,13 +2,17 @@
 
 import importlib.util
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from secondorder.runs.progress import progress
 from secondorder.runs.quiet import import_quietly
 from secondorder.runs.record import Record, make_record
 from secondorder.runs.spec import Context, Spec
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 COMPILE_SECONDS = 3.0
 Finished = Generator[tuple[Spec, Record | str], None, None]
@@ -48,35 +52,54 @@ def _homes(specs: Sequence[Spec], workers: list[str]) -> list[str | None]:
     return homes
 
 
+def _outcomes(
+    client: "Client", specs: Sequence[Spec], context: Context
+) -> Iterator[tuple[Spec, Record | str | Exception]]:
+    """Submit ``specs`` together. An exception is Dask's: a run's own comes back as text."""
+    from distributed import as_completed
+
+    from secondorder.runs.cluster import TASK_PREFIX
+
+    batch = uuid.uuid4().hex[:8]
+    homes = _homes(specs, list(client.nthreads()))
+    futures = {
+        client.submit(
+            _attempt,
+            spec,
+            context,
+            key=f"{TASK_PREFIX}{batch}{spec.key}",
+            priority=-i,
+            workers=home,
+            allow_other_workers=home is not None,
+        ): spec
+        for i, (spec, home) in enumerate(zip(specs, homes, strict=True))
+    }
+    for future in as_completed(futures, loop=client.loop):
+        try:
+            result = future.result()
+        except Exception as error:
+            result = error
+        yield futures[future], result
+        future.release()
+
+
 def _on_cluster(
     specs: Sequence[Spec], context: Context, workers: int | None, scheduler: str | None
 ) -> Finished:
-    from distributed import as_completed
+    from distributed import KilledWorker
 
     from secondorder.runs.cluster import connect, default_workers
 
     with connect(min(workers or default_workers(), len(specs)), scheduler) as client:
-        sweep = uuid.uuid4().hex[:8]
-        homes = _homes(specs, list(client.nthreads()))
-        futures = {
-            client.submit(
-                _attempt,
-                spec,
-                context,
-                key=f"run-{sweep}{spec.key}",
-                priority=-i,
-                workers=home,
-                allow_other_workers=home is not None,
-            ): spec
-            for i, (spec, home) in enumerate(zip(specs, homes, strict=True))
-        }
-        for future in as_completed(futures, loop=client.loop):
-            try:
-                result = future.result()
-            except Exception as error:  # such as a run that killed every worker that tried it
-                result = _describe(error)
-            yield futures[future], result
-            future.release()
+        batches = [list(specs)]
+        while batches:
+            batch = batches.pop()
+            for spec, result in _outcomes(client, batch, context):
+                # Dask also blames a worker's death on the runs that only waited there.
+                if isinstance(result, KilledWorker) and len(batch) > 1:
+                    batches.append([spec])
+                else:
+                    yield spec, _describe(result) if isinstance(result, Exception) else result
 
 
 def sweep(
