@@ -75,15 +75,19 @@ def test_it_refuses_what_it_cannot_compute(option):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
-    ("filters", "kernel", "batch"), [(2, 4, 64), (1, 16, 2), (1, 3, 64), (5, 4, 3), (5, 1, 3)]
+    ("filters", "kernel", "batch", "side"),
+    [
+        *[(2, 4, 64, 12), (1, 16, 2, 12), (1, 3, 64, 12), (5, 4, 3, 12)],
+        *[(5, 1, 3, 12), (5, 2, 3, 12), (1, 2, 3, 8), (2, 3, 3, 8), (5, 4, 3, 8)],
+    ],
 )
-def test_both_builds_of_a_residual_network_agree(layout, filters, kernel, batch):
-    network = Residual(layout, 3, filters, kernel, activation="sigmoid", channels=3, side=12)
+def test_both_builds_of_a_residual_network_agree(layout, filters, kernel, batch, side):
+    network = Residual(layout, 3, filters, kernel, activation="sigmoid", channels=3, side=side)
     spectral, direct = network.build(True), network.build(False)
     for model in (spectral, direct):  # five filters fold the map, whose bias must not be zero
         model.set_weights([w + 0.1 * (w.ndim == 1) for w in network.start(seed=0)])
         assert model.count_params() == network.parameters
-    x = tf.constant(np.random.default_rng(0).random((batch, 12, 12, 3)), "float32")
+    x = tf.constant(np.random.default_rng(0).random((batch, side, side, 3)), "float32")
     assert_alike(spectral, direct, x, 1e-4)
 
 
@@ -187,6 +191,17 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
     resumed = run.run(Context(checkpoints=tmp_path))
     assert saved == [1, 2, 3] and resumed.earlier_seconds[1] > 0
     assert (resumed.measurements, resumed.curve) == (whole.measurements, whole.curve)
+
+
+def test_a_run_is_the_same_after_another_on_its_shared_model():
+    run = next(iter(Study("shallow", {"parts": "filters"}).specs.values()))
+    run = replace(run, side=8, kernel=2)  # a network that no other test leaves behind
+    first = run.run(Context())
+    other = replace(run, rate=10 * run.rate).run(Context())
+    assert other.curve["loss"][0] == first.curve["loss"][0] and other.curve != first.curve
+    assert replace(run, seed=1, rate=1e30).run(Context()).measurements["stop"] == "DIVERGED"
+    again = run.run(Context())
+    assert (again.measurements, again.curve) == (first.measurements, first.curve)
 
 
 def test_own_pictures_are_keyed_by_content_not_by_place(tmp_path):

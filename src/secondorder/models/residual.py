@@ -60,16 +60,22 @@ class Residual:
         return weights
 
     def build(self, spectral: bool) -> keras.Model:
-        """The model, on pixels in [0, 1]. Both variants have the same weights and outputs."""
+        """The model, on pixels in [0, 1]. ``spectral`` chooses the variant that is fast on a CPU.
+
+        Both variants have the same weights and outputs.
+        """
         import keras
         from keras import layers
 
-        from secondorder.models.spectral_network import SpectralNetwork
+        from secondorder.models.whole_network import PatchNetwork, SpectralNetwork
 
         images = keras.Input((self.side, self.side, self.channels), name="image")
         if spectral:
-            whole = SpectralNetwork(self.shapes, self.layout == Layout.PARALLEL, self.activation)
-            return keras.Model(images, whole(images))
+            # With one layer the layouts are the same network, and must round alike to tie.
+            parallel = self.layout == Layout.PARALLEL or self.depth == 1
+            small = self.kernel <= (4 if parallel and self.side <= 8 else 2)  # as measured
+            kind = PatchNetwork if small else SpectralNetwork
+            return keras.Model(images, kind(self.shapes, parallel, self.activation)(images))
         z = layers.Dense(self.filters, name="map")(images)
         convolutions = [
             layers.Conv2D(

@@ -1,5 +1,6 @@
 """What Chapters 3 and 5 share: mini-batch training that resumes, on any Keras backend."""
 
+import functools
 import math
 import time
 from abc import abstractmethod
@@ -74,6 +75,13 @@ def evaluate(
     return loss / len(split), correct / len(split)
 
 
+@functools.lru_cache(maxsize=1)
+def _trainer(model: Any, optimizer: Any) -> Any:
+    from secondorder.models.epochs import Trainer
+
+    return Trainer(model, optimizer)
+
+
 def epoch_runner(model: Any, split: images.Images) -> Callable[[list[Batch]], Iterator[float]]:
     """A function that trains a compiled model on some batches, and yields the loss of each.
 
@@ -82,9 +90,9 @@ def epoch_runner(model: Any, split: images.Images) -> Callable[[list[Batch]], It
     """
     from keras import ops
 
-    from secondorder.models.epochs import Steps, Trainer
+    from secondorder.models.epochs import Steps
 
-    trainer = Trainer(model, model.optimizer)
+    trainer = _trainer(model, model.optimizer)
     if isinstance(split.pictures, np.ndarray):
         data = ops.convert_to_tensor(split.pictures), ops.convert_to_tensor(split.labels)
         return lambda batches: iter(trainer(*data, Steps.of(batches)).tolist())

@@ -1,9 +1,11 @@
 """One of Chapter 5's runs: a residual network on MNIST or CIFAR-10."""
 
+import functools
 import importlib.util
 from dataclasses import replace
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic.dataclasses import dataclass
 
 from secondorder.data import images
@@ -14,6 +16,16 @@ from secondorder.studies import training
 from secondorder.studies.images import ImageRun, evaluate
 from secondorder.studies.methods import Method, revisions
 from secondorder.studies.training import cross_entropy
+
+
+@functools.lru_cache(maxsize=1)
+def _model(network: Residual) -> Any:
+    """Successive runs of one network share a model, and with it the compiled loops."""
+    import keras
+
+    model = network.build(spectral=device().startswith("CPU"))
+    model.compile(keras.optimizers.RMSprop(), cross_entropy(), jit_compile=True)
+    return model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,12 +91,11 @@ class ResidualRun(ImageRun):
         return super().data_requirements, self.method, self.side
 
     def run(self, context: Context) -> Outcome:
-        import keras
-
-        data = self.load(context)
-        model = self.network.build(spectral=device().startswith("CPU"))
+        data, model = self.load(context), _model(self.network)
         model.set_weights(self.network.start(self.seed))
-        model.compile(keras.optimizers.RMSprop(self.rate or 0.0), cross_entropy(), jit_compile=True)
+        for variable in model.optimizer.variables:
+            variable.assign(np.zeros(variable.shape))
+        model.optimizer.learning_rate = self.rate or 0.0
 
         def measure() -> dict[str, Any]:
             train, test = (evaluate(model, s, self.batch) for s in (data.train, data.test))
