@@ -216,7 +216,7 @@ chapter.conclude(
     the initial error, and the float64 run goes on to the end of its budget. With $d = 2$ it ends
     {unchecked(number(1 / double["error"][2], 1))} times lower, where the text reports two orders of
     magnitude. With $d = 4$ it leaves {unchecked(f"{double['error'][4]:.0%}")} of the variance, and
-    the text about 10%. [Table 4.G](#table_4_g) shows the same stall at the published size.""",
+    the text about 10%. [Table 4.G](#table_4_g) repeats the stall on more seeds.""",
     {"4.c": "depends"},
     provided=(single["iterations"] < 5).all() and (double["stop"] == "BUDGET").all(),
 )
@@ -238,16 +238,16 @@ chapter.conclude(
 )
 
 # %% tags=["hide-input"]
-caption = (
-    "The numbers that Sections 4.5 and 4.6 state, beside our largest runs from the usual start."
-)
-chapter.table("table_4_c", tables.stated_numbers(runs["main"]), caption)
+caption = """The numbers that Sections 4.5 and 4.6 state. Ours are from the usual start, and for CG
+on five layers also from the small one."""
+chapter.table("table_4_c", tables.stated_numbers(runs), caption)
 
 # %% [markdown]
 # We match the errors with one and two layers, and roughly how CG and RMSprop compare on the deeper
-# networks. With one layer and $d = 2$, our CG gets much further than the author's. From the usual
-# start we match neither the stall nor the tenth of the variance that five layers leave. No single
-# reading of the text gives all the printed numbers, as [Table 4.I](#table_4_i) shows below.
+# networks. With one layer and $d = 2$, our CG gets much further than the author's. With five
+# layers, the usual start gives neither the stall nor the tenth of the variance that is left, and
+# the small start gives both. That makes a small start a good guess at what the author did. It
+# remains a guess: at 30k no single reading gives all his numbers, as [Table 4.I](#table_4_i) shows.
 #
 # ## Verdicts
 #
@@ -478,12 +478,12 @@ print(f"{cured.iterations} iterations, {cured.stop.name}")
 # %% [markdown]
 # ## Run it yourself
 #
-# The `paper` scale runs every task at the sizes 1mio and 4mio too, and draws Figures 4.1b and 4.2b
-# at 4mio. If you set any of this chapter's own parameters, the `book` scale leaves out its long
-# runs. The last command asks a question of your own, with two examples an input.
+# The `paper` scale runs every task at the sizes 1mio and 4mio too. If you set any of this chapter's
+# own parameters, the `book` scale leaves out its long runs. The last command asks a question of
+# your own, with two examples an input.
 #
 # ```console
-# secondorder run precision --scale paper --only "part=small start" --dry-run
+# secondorder run precision --scale paper --dry-run
 # secondorder build 04_precision -p sizes 30k
 # secondorder build 04_precision --scale quick -p examples_per_input 2 -p budget 600
 # ```

@@ -183,7 +183,19 @@ def test_the_published_figures_show_two_panels_of_three_methods():
         panels = precision.published_panels(runs, d).groupby("panel")["key"].nunique()
         assert panels.to_dict() == {"(a) 4mio-1h": 3, "(b) 4mio-5h": 3}
         usual, small = (p for _, p in precision.both_starts(runs, d).groupby("panel", sort=False))
-        assert not usual["ended"].any()
+        assert not usual["ended"].any() and {*usual["size"], *small["size"]} == {"4mio"}
         assert small.query("ended")[["method", "dtype"]].values.tolist() == [
             ["cg-brent", "float32"]
         ]
+
+
+def test_table_4_c_sets_both_starts_beside_the_stated_numbers():
+    runs = book("precision")
+    rows = precision.stated_numbers(runs).set_index(["layers", "d", "precision", "at the end"])
+    left = rows.loc[5, 4, "float64", "error"]
+    for column, part in (("ours", "main"), ("small start", "small start")):
+        run = runs[part].query("size == '4mio' and layers == 5 and d == 4 and dtype == 'float64'")
+        assert float(left[column]) == pytest.approx(run["error"].item(), rel=0.02)
+        assert run["key"].item() in left["keys"]
+    without = rows.query("layers != 5 or `at the end` == 'RMSprop over CG'")
+    assert set(without["small start"]) == {"–"}

@@ -39,8 +39,6 @@ SMALL_START = dict.fromkeys(Size, 0.25) | {Size.PUBLISHED: 0.5}
 SCALE_SIZES = {"quick": list(Size)[:1], "book": list(Size)[1:3], "paper": list(Size)[1:]}
 # The book's part of the two large sizes, by size and number of hidden layers.
 LONG_TASKS = (("1mio", 1), ("4mio", 1), ("4mio", 5))
-# The sizes at which the book has whole runs from the small start.
-LONG_SMALL_STARTS = (Size.MEDIUM,)
 # The arms that the dissertation plots.
 CG32, CG64, RMS32 = PLOTTED = (
     (Method.CG_BRENT, Precision.SINGLE),
@@ -169,10 +167,8 @@ def _small_starts(given: Parameters) -> dict[str, list[PrecisionRun]]:
     epochs = min(given.budget or CURE_EPOCHS, 120 if quick else CURE_EPOCHS)
 
     whole = given.chosen_sizes[-1:]
-    if given.scale == "paper" and not given.sizes:
+    if {"book": not given.overrides, "paper": not given.sizes}.get(given.scale):
         whole = [Size.MEDIUM, Size.PUBLISHED]
-    if given.scale == "book" and not given.overrides:
-        whole = list(LONG_SMALL_STARTS)
     return {
         "map": [
             given.run(size, task, arm, seed, max_iterations=STALL_ITERATIONS, start_scale=scale)

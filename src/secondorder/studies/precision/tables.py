@@ -85,23 +85,31 @@ def final_errors(runs: pd.DataFrame) -> Shown:
     )
 
 
-def stated_numbers(main: pd.DataFrame) -> pd.DataFrame:
-    """The numbers in the text of Sections 4.5 and 4.6, beside our largest runs."""
-    found, top = [], largest(main)
+def _stated(runs: pd.DataFrame, dtype: str, column: str) -> tuple[str, list[str]]:
+    """One task's value of a number that the text states, and the keys of its runs."""
+    cg = select(runs, method="cg-brent", dtype=dtype)
+    if column == "RMSprop_over_CG" and len(rmsprop := select(runs, **RMS32)):
+        return number(ratio(runs, RMS32, CG64).value, 2), [*rmsprop["key"], *cg["key"]]
+    if column not in cg or cg.empty:
+        return "–", []
+    if column == "error":
+        return number(geometric(cg[column]).value, 2), list(cg["key"])
+    return f"{cg[column].median():,.0f}", list(cg["key"])
+
+
+def stated_numbers(runs: Runs) -> pd.DataFrame:
+    """The numbers in the text of Sections 4.5 and 4.6, beside our largest runs from both starts."""
+    found, top = [], largest(runs["main"])
     for layers, d, dtype, column, printed in published.table("section_4_5").itertuples(index=False):
-        if (runs := select(top, layers=layers, d=d)).empty:
+        if (usual := select(top, layers=layers, d=d)).empty:
             continue
-        if column == "RMSprop_over_CG":
-            ours = number(ratio(runs, RMS32, CG64).value, 2)
-            runs = pd.concat([select(runs, **RMS32), select(runs, **CG64)])
-        else:
-            runs = select(runs, method="cg-brent", dtype=dtype)
-            value = geometric(runs[column]).value
-            ours = number(value, 2) if column == "error" else f"{value:,.0f}"
-        size, used = runs["size"].iloc[0], " ".join(runs["key"])
-        found.append((layers, d, dtype, column.replace("_", " "), printed, ours, size, used))
-    columns = ["layers", "d", "precision", "at the end", "printed", "ours", "our size", "keys"]
-    return pd.DataFrame(found, columns=columns)
+        size = usual["size"].iloc[0]
+        small = select(runs["small start"], layers=layers, d=d, size=size)
+        (ours, used), (other, more) = (_stated(start, dtype, column) for start in (usual, small))
+        name, both = column.replace("_", " "), " ".join(used + more)
+        found.append((layers, d, dtype, name, printed, ours, other, size, both))
+    columns = ["layers", "d", "precision", "at the end", "printed", "ours", "small start"]
+    return pd.DataFrame(found, columns=[*columns, "our size", "keys"])
 
 
 def with_open_settings(runs: pd.DataFrame) -> pd.DataFrame:
