@@ -18,7 +18,7 @@ from secondorder.studies.shallow.runs import ResidualRun
 from secondorder.studies.shallow.sizes import FACTORS, FIGURES, Settings, Size
 
 DATASETS = ("mnist", "cifar10")
-PARTS = (*FIGURES, "table", "cg")  # Figures 5.3 to 5.5, Table 5.2, and our own comparison
+PARTS = (*FIGURES, "table", "cg", "rates")  # Figures 5.3 to 5.5, Table 5.2, and two of our own
 SHORT: dict[str, Settings] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
@@ -42,6 +42,9 @@ class Parameters(ImageParameters):
             raise ValueError(f"size needs the book scale, but the scale is {self.scale}.")
         if self.variation and "table" in (self.parts or ()):
             raise ValueError("The table varies kernel, activation and rate itself. Leave it out.")
+        model = self.size in (Size.QUARTER, Size.HALF)
+        if "rates" in (self.parts or ()) and (self.rate or not model):
+            raise ValueError("The part rates needs the size quarter or half, and sets rate itself.")
         if self.size in FACTORS:
             if "cg" in (self.parts or ()):
                 raise ValueError("The part cg has one size only. Leave out either cg or size.")
@@ -78,7 +81,9 @@ def _panel(
     else:
         base = sizes.PUBLISHED | {"examples": sizes.PUBLISHED_EXAMPLES[dataset]}
         factor = FACTORS[size]
-    if size is Size.SHORT or part == "cg":
+    if part == "rates":
+        variants = sizes.faster(factor)
+    elif size is Size.SHORT or part == "cg":
         variants = _short_variants(part, given.scale)
     elif part == "table":
         whole = given.scale == "paper"

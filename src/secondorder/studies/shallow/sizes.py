@@ -54,6 +54,16 @@ def scaled(settings: Settings, factor: int) -> Settings:
     }
 
 
+def faster(factor: int) -> list[Settings]:
+    """Figure 5.3's networks at rates that make up for a scale model's smaller layers.
+
+    RMSprop moves every weight by about the rate, and a unit has k² times fewer weights, each about
+    k times larger. So k times the rate keeps a weight's relative change, and k² that of the unit.
+    """
+    rates = [PUBLISHED["rate"] * factor**power for power in (1, 2) if factor > 1]
+    return [network | {"rate": rate} for network, rate in product(FIGURES["depth"], rates)]
+
+
 def _networks(kernels: tuple[int, ...]) -> list[Settings]:
     names = "depth", "filters", "kernel", "activation"
     values = product(POWERS, POWERS, kernels, ACTIVATIONS)
