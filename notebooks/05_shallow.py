@@ -23,7 +23,7 @@ workers = None
 scheduler = None
 data_dir = None  # the folder with the image data
 datasets = None  # out of mnist, cifar10
-parts = None  # out of depth, filters, ratio (Figures 5.3 to 5.5), table (Table 5.2), cg
+parts = None  # out of depth, filters, ratio (Figures 5.3 to 5.5), table (Table 5.2), cg, rates
 size = None  # at the book scale: short, quarter, half or published
 seeds = None  # a number of seeds, or a list of them
 epochs = None  # passes over the training images
@@ -35,7 +35,7 @@ rate = None  # RMSprop's learning rate, above 0
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
 from secondorder.report import stats
-from secondorder.studies.shallow import reports, tables
+from secondorder.studies.shallow import prediction, reports, tables
 
 chapter = Chapter("shallow", globals())
 chapter.answer(
@@ -306,6 +306,17 @@ if len(pairs):
         "5.3. Below 1 the parallel layout is better. A band spans the seeds.",
         "The ratio of the two layouts' validation losses over depth, near a line at 1.",
         pairs,
+    )
+
+# %% tags=["hide-input"]
+shown, agreement = prediction.table_5_c(chapter.runs)
+if len(shown):
+    chapter.table(
+        "table_5_c",
+        shown,
+        "How well the scale models predict the full-size runs of Figure 5.3. A perfect model has 1 "
+        "in every column. The brackets are 95% intervals over the model's seeds.",
+        agreement,
     )
 
 # %% tags=["hide-input"]

@@ -10,7 +10,7 @@ from visible import experiment
 
 from secondorder.runs.spec import Context
 from secondorder.studies import published, verify
-from secondorder.studies.shallow import grid, tables
+from secondorder.studies.shallow import grid, prediction, tables
 from secondorder.studies.shallow.claims import claims, printed
 from secondorder.studies.shallow.evidence import slope
 from secondorder.studies.study import Study
@@ -110,6 +110,25 @@ def test_a_scale_model_that_mispredicts_figure_5_3_decides_no_trend(faithful, ve
     assert finding("5.h", runs).verdict == ("holds" if faithful else "partly")
 
 
+def test_a_scale_model_is_compared_with_the_full_size_at_each_rate():
+    def loss(run, _):
+        full = (1.01 if run.layout == "parallel" else 1) / run.depth
+        if not run.side:
+            return full
+        return {1e-4: 1 / full, 4e-4: 3 * full, 16e-4: full * 2 ** (run.layout == "parallel")}[
+            run.rate
+        ]
+
+    models = {"size": "quarter", "parts": "depth,rates"}
+    runs = invented(loss, MNIST_DEPTH | {"size": "published"}, models)
+    shown, numbers = prediction.table_5_c(runs)
+    assert shown["", "data"].tolist() == ["MNIST"] * 3  # CIFAR-10 has no full-size runs here
+    found = numbers.set_index(["rate", "measure"])["value"]
+    assert found[1e-4][["train_loss", "val_loss"]].tolist() == pytest.approx([-1, -1])
+    assert found[4e-4][["val_loss", "level", "layouts"]].tolist() == pytest.approx([1, 3, 1])
+    assert found[16e-4][["level", "layouts"]].tolist() == pytest.approx([2**0.5, 2])
+
+
 def test_a_slope_has_the_interval_of_scipys_regression():
     x, y = np.random.default_rng(0).normal(size=(2, 9))
     found, line = slope(pd.Series(y), pd.Series(x)), scipy.stats.linregress(x, y)
@@ -163,6 +182,8 @@ def test_a_variation_reaches_every_run_and_its_key():
         ({"kernel": 6, "size": "quarter"}, "multiple of 4"),
         ({"rate": 0.1, "parts": "table"}, "varies kernel, activation and rate itself"),
         ({"size": "half", "parts": "cg"}, "one size only"),
+        ({"parts": "rates"}, "needs the size quarter or half"),
+        ({"parts": "rates", "size": "half", "rate": 0.1}, "sets rate itself"),
         ({"size": "half", "scale": "quick"}, "needs the book scale"),
     ],
 )

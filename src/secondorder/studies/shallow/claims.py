@@ -31,6 +31,7 @@ from secondorder.studies import published
 from secondorder.studies.images import in_named_parts, too_short
 from secondorder.studies.shallow.evidence import Panel, change, layout_ratio, slope
 from secondorder.studies.shallow.grid import DATASETS
+from secondorder.studies.shallow.prediction import agreement, with_full_size
 from secondorder.studies.shallow.sizes import FIGURES, PUBLISHED, PUBLISHED_EXAMPLES, RATES, Size
 from secondorder.studies.shallow.tables import (
     ITEMS,
@@ -64,21 +65,16 @@ claims = Claims(printed)
 def _predictions(runs: Runs, size: Size) -> dict[str, Finding]:
     """How well the scale models of this size predict Figure 5.3's full-size runs."""
     trends, layouts = [], []
-    for dataset, group in sized(runs["depth"]).groupby("dataset"):
-        full, model = (select(group, size=wanted) for wanted in (Size.PUBLISHED, size))
-        if full.empty or model.empty:
+    for model, full in with_full_size(runs["depth"]):
+        if model["size"].iloc[0] != size:
             continue
-        for column, split in LOSSES.items():
-            truth = full.groupby(["layout", "depth"])[column].mean()
-            ranks = [
-                seed.set_index(["layout", "depth"])[column].corr(truth, "spearman")
-                for _, seed in model.groupby("seed")
-            ]
-            label = f"the rank correlation of the {split} losses on {NAMES[dataset]}"
-            trends.append(above(label, mean(ranks), 0.8))
-        ratio = layout_ratio("val_loss")
-        miss = geometric(ratio(model) / geometric(ratio(full)).value)
-        layouts += between(f"the model's ratio over the full one on {NAMES[dataset]}", miss, *ALIKE)
+        found, name = agreement(model, full), NAMES[model["dataset"].iloc[0]]
+        trends += [
+            above(f"the rank correlation of the {split} losses on {name}", found[column], 0.8)
+            for column, split in LOSSES.items()
+        ]
+        label = f"the model's ratio over the full one on {name}"
+        layouts += between(label, found["layouts"], *ALIKE)
     return {TRENDS: every(trends, reduced=True), LAYOUTS: every(layouts, reduced=True)}
 
 
@@ -332,7 +328,7 @@ def _one_filter(runs: Runs) -> Finding:
     "full-size one.",
     section="§5.4.1",
     source=Source.OURS,
-    shown_in=("figure_5_3", "figure_5_b"),
+    shown_in=("figure_5_3", "table_5_c"),
 )
 def _scale_model(runs: Runs) -> Finding:
     return in_parts(_predictions(runs, Size.QUARTER))
