@@ -110,6 +110,18 @@ def test_a_scale_model_that_mispredicts_figure_5_3_decides_no_trend(faithful, ve
     assert finding("5.h", runs).verdict == ("holds" if faithful else "partly")
 
 
+def test_a_scale_model_that_is_too_noisy_to_refute_decides_nothing():
+    def loss(run, _):
+        disagrees = run.side and run.seed == 2 and run.filters == 1 and run.depth < 32
+        return noise(run) * (32 / run.depth if disagrees else run.depth)
+
+    models = {"size": "quarter", "seeds": 3, "parts": "depth,ratio"}
+    runs = invented(loss, MNIST_DEPTH | {"size": "published"}, models)
+    assert "Trends: this is undecided" in finding("5.h", runs).evidence
+    found = finding("5.d", runs)
+    assert found.verdict == "undecided" and "misses the trends" in found.evidence
+
+
 def test_a_scale_model_is_compared_with_the_full_size_at_each_rate():
     def loss(run, _):
         full = (1.01 if run.layout == "parallel" else 1) / run.depth

@@ -1,7 +1,7 @@
 """Chapter 5's claims, from differences between runs that share everything but their layout.
 
-Short runs decide nothing. A scale model decides only the kind of question on which it did not fail
-to predict the full-size runs of Figure 5.3.
+Short runs decide nothing. A scale model decides no kind of question on which its means miss the
+full-size runs of Figure 5.3. The means count, or a model would earn trust by being noisy.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,6 +20,7 @@ from secondorder.report.verdict import (
     Claims,
     Finding,
     Source,
+    Test,
     above,
     across,
     below,
@@ -62,8 +63,8 @@ def printed() -> dict[str, pd.DataFrame]:
 claims = Claims(printed)
 
 
-def _predictions(runs: Runs, size: Size) -> dict[str, Finding]:
-    """How well the scale models of this size predict Figure 5.3's full-size runs."""
+def _predictions(runs: Runs, size: Size) -> dict[str, list[Test]]:
+    """The tests of whether the scale models of this size predict Figure 5.3's full-size runs."""
     trends, layouts = [], []
     for model, full in with_full_size(runs["depth"]):
         if model["size"].iloc[0] != size:
@@ -75,7 +76,7 @@ def _predictions(runs: Runs, size: Size) -> dict[str, Finding]:
         ]
         label = f"the model's ratio over the full one on {name}"
         layouts += between(label, found["layouts"], *ALIKE)
-    return {TRENDS: every(trends, reduced=True), LAYOUTS: every(layouts, reduced=True)}
+    return {TRENDS: trends, LAYOUTS: layouts}
 
 
 def _weighed(runs: Runs, deciding: pd.DataFrame, kind: str, rule: Callable[[], Finding]) -> Finding:
@@ -88,8 +89,8 @@ def _weighed(runs: Runs, deciding: pd.DataFrame, kind: str, rule: Callable[[], F
     seeds = frozenset({deciding["seed"].nunique()})
     found = replace(rule(), reduced=bool(models), seeds=seeds)
     for size in models:
-        if _predictions(runs, size)[kind].verdict == FAILS:
-            doubt = f"But the {SIZE_NAMES[size]} does not predict {kind.lower()}."
+        if any(test.margin <= 0 for test in _predictions(runs, size)[kind]):
+            doubt = f"But the {SIZE_NAMES[size]} misses the {kind.lower()} in Figure 5.3."
             return Finding(UNDECIDED, f"{found.evidence} {doubt}", True, seeds)
     return found
 
@@ -158,6 +159,7 @@ def _equivalent(runs: Runs) -> Finding:
     "interval's pairs. A win is certain if that mean's 95% interval shows it. Ties win nothing.",
     section="§5.5",
     shown_in=("table_5_2",),
+    rule_set_after_runs=True,
     also_judge_printed=True,
 )
 def _trade(runs: Runs) -> Finding:
@@ -187,6 +189,7 @@ def _trade(runs: Runs) -> Finding:
     rule="From 4 filters to 32, the validation loss rises and the training loss falls.",
     section="§5.4.2",
     shown_in=("figure_5_4",),
+    rule_set_after_runs=True,
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(panel: Panel, layout: str) -> Finding:
@@ -213,6 +216,7 @@ def _overfits(runs: Runs) -> Finding:
     rule="Spearman's correlation with C/F exceeds 0.8, for both losses and both layouts.",
     section="§5.4.3",
     shown_in=("figure_5_5",),
+    rule_set_after_runs=True,
 )
 def _ratio(runs: Runs) -> Finding:
     def correlation(found: pd.DataFrame, layout: str, column: str) -> pd.Series:
@@ -240,6 +244,7 @@ def _ratio(runs: Runs) -> Finding:
     "depth, filters and activation.",
     section="§5.3",
     shown_in=("table_5_2",),
+    rule_set_after_runs=True,
 )
 def _insensitive(runs: Runs) -> Finding:
     def rates(found: pd.DataFrame) -> Finding:
@@ -278,6 +283,7 @@ def _insensitive(runs: Runs) -> Finding:
     "intervals of Table 5.2.",
     section="§5.5",
     shown_in=("table_5_2",),
+    rule_set_after_runs=True,
     also_judge_printed=True,
 )
 def _gap(runs: Runs) -> Finding:
@@ -331,4 +337,5 @@ def _one_filter(runs: Runs) -> Finding:
     shown_in=("figure_5_3", "table_5_c"),
 )
 def _scale_model(runs: Runs) -> Finding:
-    return in_parts(_predictions(runs, Size.QUARTER))
+    kinds = _predictions(runs, Size.QUARTER)
+    return in_parts({kind: every(tests, reduced=True) for kind, tests in kinds.items()})
