@@ -48,20 +48,43 @@ def test_our_means_stand_beside_the_published_point_of_the_same_network():
     assert len(table) == 7 and table["test_loss"].count() == 1
 
 
-@pytest.mark.parametrize("size, verdict", [("short", "undecided"), ("long", "holds")])
-def test_only_runs_of_100_epochs_decide(size, verdict):
-    specs = Study("attention", {"scale": "book", "size": size}).specs.values()
-    runs = pd.DataFrame(spec.fields() | {"q": spec.q} for spec in specs)
+def invented(size):
+    """Frames for the grid of this size, in which the test loss nears 1 as Q grows."""
+    parts = Study("attention", {"scale": "book", "size": size}).grid
+    runs = pd.DataFrame(
+        spec.fields() | {"q": spec.q, "part": part} for part in parts for spec in parts[part]
+    )
     runs = runs.assign(test_accuracy=0.9, train_loss=1, running_loss=1)
     runs["test_loss"] = (1 + 0.001 * runs["seed"]) * (1 + 0.3 / runs["q"])
-    assert finding("3.b", {"networks": runs}).verdict == verdict
-    runs["test_loss"] /= runs["encoders"]
-    assert finding("3.c", {"networks": runs}).verdict == verdict
+    return {part: runs[runs["part"] == part].copy() for part in parts}
+
+
+@pytest.mark.parametrize("size, verdict", [("short", "undecided"), ("long", "holds")])
+def test_only_runs_of_100_epochs_decide(size, verdict):
+    runs = invented(size)
+    assert finding("3.b", runs).verdict == verdict
+    runs["networks"]["test_loss"] /= runs["networks"]["encoders"]
+    assert finding("3.c", runs).verdict == verdict
+
+
+def test_the_wider_networks_test_the_rule_of_thumb_too():
+    runs = invented("long")
+    runs["wider"]["test_loss"] *= 1.5
+    assert "with wider networks: this fails" in finding("3.b", runs).evidence
+
+
+def test_the_long_runs_have_about_the_published_ratios():
+    for run in Study("attention", {"scale": "book", "size": "long"}).grid["networks"]:
+        dataset = tables.STANDS_FOR.get(run.dataset, run.dataset)
+        assert 2 / 3 < run.q / grid.published_run(dataset, run.heads, run.encoders).q < 3 / 2
 
 
 def test_the_book_takes_up_each_seed_once_its_long_runs_are_shipped(monkeypatch):
     given = {"scale": "book", "datasets": "cub50"}
-    short, long = (Study("attention", given | {"size": size}).specs for size in ("short", "long"))
+    short, long = (
+        {run.key: run for run in Study("attention", given | {"size": size}).grid["networks"]}
+        for size in ("short", "long")
+    )
     first = [key for key, run in long.items() if run.seed == 0]
     further = [key for key in long if key not in first]
     assert (len(first), len(further)) == (7, 4)

@@ -114,6 +114,9 @@ def _generalises(runs: Runs) -> Finding:
         for dataset in PUBLISHED
         if len(networks(runs, dataset))
     }
+    if len(runs["wider"]):
+        wider = networks({"networks": runs["wider"]})
+        parts["Q > 4 on CUB, with wider networks"] = gap(wider, close=True)
     parts["Q < 1 on CIFAR-100"] = _on(runs, "cifar100", partial(gap, close=False))
     return in_named_parts(parts)
 

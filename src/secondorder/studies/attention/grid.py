@@ -1,7 +1,8 @@
 """Chapter 3's grid: attention heads against encoders.
 
 At the book scale, a data set has its runs of 100 epochs once they are all shipped on one seed, and
-its short runs until then.
+its short runs until then. The long runs on birds come in two widths: a narrow one, which has the
+published values of Q, and in the part ``wider`` that of the short runs.
 """
 
 from collections.abc import Set
@@ -35,6 +36,8 @@ VALID = {"quick": ["digits"], "book": ["mnist", "cifar100", "cub50"], "paper": l
 FIXED = 4  # each cross-section holds the other number at this
 COMPARED = ((FIXED, 1), (1, FIXED))  # the heads and encoders that claims 3.c and 3.d exchange
 EPOCHS = 100  # as published
+BIRDS = "cub50"
+NARROW = 8  # the birds have a sixteenth of the published constraints, so a quarter of the width
 WIDEST = 1024
 _REPEATED = "book", "mnist"  # the short runs that have three seeds
 
@@ -72,8 +75,10 @@ def _networks(
     powers = [2**i for i in range(row[-1].bit_length())]
     fixed, long = 1 if given.quick else FIXED, given.size == "long"
     shapes = [s for s in product(powers, powers) if fixed in s or given.scale == "paper"]
-    sizes: dict[str, Any] = settings(row) | own | ({"epochs": EPOCHS} if long else {})
-    sizes |= given.reducing | given.variation
+    sizes = settings(row)
+    if long:
+        sizes |= {"epochs": EPOCHS} | ({"width": NARROW} if dataset == BIRDS else {})
+    sizes |= own | given.reducing | given.variation
     if (side := sizes["side"]) % sizes["patch"]:
         valid = ", ".join(str(patch) for patch in range(1, side + 1) if side % patch == 0)
         raise p.ParameterError(
@@ -91,18 +96,28 @@ def _networks(
     return runs
 
 
-def _shipped_long_runs(given: Parameters, dataset: str, shipped: Set[str]) -> list[TransformerRun]:
+def _shipped_long_runs(
+    given: Parameters, dataset: str, shipped: Set[str], **own: Any
+) -> list[TransformerRun]:
     """Each seed's long runs, if all of them are shipped. The other seeds need the first."""
-    runs = _networks(given.model_copy(update={"size": "long"}), dataset, REDUCED[dataset])
+    runs = _networks(given.model_copy(update={"size": "long"}), dataset, REDUCED[dataset], **own)
     incomplete = {run.seed for run in runs if run.key not in shipped}
     return [] if 0 in incomplete else [run for run in runs if run.seed not in incomplete]
+
+
+def _wider(given: Parameters, shipped: Set[str]) -> list[TransformerRun]:
+    width = settings(REDUCED[BIRDS])["width"]
+    if given.size == "long" and not given.variation:
+        return _networks(given, BIRDS, REDUCED[BIRDS], width=width)
+    return _shipped_long_runs(given, BIRDS, shipped, width=width) if shipped else []
 
 
 def grid(given: Parameters) -> Grid:
     sizes = PUBLISHED if given.scale == "paper" else REDUCED
     shipped = shipped_keys("attention") if given.as_shipped and not given.size else frozenset()
     networks: list[TransformerRun] = []
-    for name in given.datasets or ([] if given.pictures else VALID[given.scale]):
+    datasets = given.datasets or ([] if given.pictures else VALID[given.scale])
+    for name in datasets:
         long = _shipped_long_runs(given, name, shipped) if shipped else []
         networks += long or _networks(given, name, sizes[name])
     if given.pictures:  # the reader's pictures get the sizes of the birds, or the quick ones
@@ -118,4 +133,4 @@ def grid(given: Parameters) -> Grid:
             fingerprint=index.fingerprint(contents=True),
             folder=given.pictures,
         )
-    return {"networks": networks}
+    return {"networks": networks, "wider": _wider(given, shipped) if BIRDS in datasets else []}
