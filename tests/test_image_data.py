@@ -280,7 +280,8 @@ def test_odd_pictures_load_and_stray_files_are_skipped(tmp_path):
         list(images.streamed(layouts.own_folder(tmp_path), 6).train.batches(4))
 
 
-def test_shuffling_mixes_sorted_classes_and_pixels_are_not_kept(tmp_path):
+def test_shuffling_mixes_sorted_classes_and_a_large_set_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "MOST_BYTES", 1e6)
     index = layouts.own_folder(own_folder(tmp_path))
     peaks = []
     for copies in (10, 100):

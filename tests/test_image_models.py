@@ -14,7 +14,7 @@ import tensorflow as tf
 from image_trees import OFFICIAL, own_folder, picture
 
 import secondorder as so
-from secondorder.data import layouts
+from secondorder.data import images, layouts
 from secondorder.models.residual import LAYOUTS, Residual
 from secondorder.models.self_attention import SelfAttention
 from secondorder.models.transformer import restart
@@ -202,6 +202,19 @@ def test_a_run_is_the_same_after_another_on_its_shared_model():
     assert replace(run, seed=1, rate=1e30).run(Context()).measurements["stop"] == "DIVERGED"
     again = run.run(Context())
     assert (again.measurements, again.curve) == (first.measurements, first.curve)
+
+
+def test_kept_pictures_are_decoded_once_and_train_like_streamed_ones(tmp_path, monkeypatch):
+    decoded, decode, losses, counts = [], images.decode, [], []
+    monkeypatch.setattr(images, "decode", lambda *given: decoded.append(1) or decode(*given))
+    for limit in (10**6, 0):
+        monkeypatch.setattr(images, "MOST_BYTES", limit)
+        study = Study("attention", {"pictures": own_folder(tmp_path / str(limit))})
+        run = replace(study.grid["networks"][0], batch=5)
+        losses.append(run.run(Context()).curve["loss"])
+        counts.append(len(decoded))
+    assert counts[0] == run.examples + run.test_examples < counts[1] - counts[0]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
 
 
 def test_own_pictures_are_keyed_by_content_not_by_place(tmp_path):

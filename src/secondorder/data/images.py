@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,6 +28,7 @@ NAMES = {
     "own": "your pictures",
 }
 Batch = tuple[np.ndarray, np.ndarray]
+MOST_BYTES = 300e6  # of decoded pixels that one split keeps in memory
 # What sets a picture upright, for each EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -81,17 +82,24 @@ class Images:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def _decoded(self, rows: Iterable[int]) -> np.ndarray:
+        with ThreadPoolExecutor() as pool:
+            return np.stack(list(pool.map(lambda row: decode(self.pictures[row], self.side), rows)))
+
+    @functools.cached_property
+    def pixels(self) -> np.ndarray | None:
+        """All the pictures as bytes, decoded once, unless they are too many to keep."""
+        if isinstance(self.pictures, np.ndarray):
+            return self.pictures
+        fits = len(self) * 3 * self.side**2 <= MOST_BYTES
+        return self._decoded(range(len(self))) if fits else None
+
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Pixels in [0, 1] with their labels. ``rng`` shuffles the whole set, not just a window."""
         order = np.arange(len(self)) if rng is None else rng.permutation(len(self))
-        with ThreadPoolExecutor() as pool:
-            for rows in np.split(order, range(size, len(self), size)):
-                if isinstance(self.pictures, np.ndarray):
-                    pixels = self.pictures[rows]
-                else:
-                    chosen = [self.pictures[row] for row in rows]
-                    pixels = np.stack(list(pool.map(decode, chosen, [self.side] * len(rows))))
-                yield pixels.astype("float32") / 255, self.labels[rows]
+        for rows in np.split(order, range(size, len(self), size)):
+            pixels = self._decoded(rows) if self.pixels is None else self.pixels[rows]
+            yield pixels.astype("float32") / 255, self.labels[rows]
 
 
 @dataclass(frozen=True)

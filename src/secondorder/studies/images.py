@@ -86,15 +86,15 @@ def epoch_runner(model: Any, split: images.Images) -> Callable[[list[Batch]], It
     """A function that trains a compiled model on some batches, and yields the loss of each.
 
     Pictures in memory move to the device once, and the batches then run as one compiled loop.
-    Pictures on disk are decoded a batch at a time.
+    Sets that are too large for that are decoded a batch at a time.
     """
     from keras import ops
 
     from secondorder.models.epochs import Steps
 
     trainer = _trainer(model, model.optimizer)
-    if isinstance(split.pictures, np.ndarray):
-        data = ops.convert_to_tensor(split.pictures), ops.convert_to_tensor(split.labels)
+    if split.pixels is not None:
+        data = ops.convert_to_tensor(split.pixels), ops.convert_to_tensor(split.labels)
         return lambda batches: iter(trainer(*data, Steps.of(batches)).tolist())
 
     def streamed(batches: list[Batch]) -> Iterator[float]:
