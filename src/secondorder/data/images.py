@@ -45,6 +45,11 @@ def channels(name: str) -> int:
     return 1 if name in ("digits", "mnist") else 3
 
 
+def fit_in_memory(count: int, side: int) -> bool:
+    """Whether so many colour pictures are few enough to stay in memory."""
+    return count * 3 * side**2 <= MOST_BYTES
+
+
 def _upright(image: Image.Image) -> Image.Image:
     """Pillow's ``exif_transpose`` also rewrites all other tags, and fails if one is malformed."""
     image.load()
@@ -91,8 +96,7 @@ class Images:
         """All the pictures as bytes, decoded once, unless they are too many to keep."""
         if isinstance(self.pictures, np.ndarray):
             return self.pictures
-        fits = len(self) * 3 * self.side**2 <= MOST_BYTES
-        return self._decoded(range(len(self))) if fits else None
+        return self._decoded(range(len(self))) if fit_in_memory(len(self), self.side) else None
 
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
         """Pixels in [0, 1] with their labels. ``rng`` shuffles the whole set, not just a window."""

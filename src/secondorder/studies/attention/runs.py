@@ -64,7 +64,10 @@ class TransformerRun(ImageRun):
         network = self.network
         attention = 2 * self.encoders * self.heads * network.tokens * self.width
         image = 6 * network.tokens * (network.encoder_parameters + attention) / 25e9
-        image += 5e-8 * self.side**2 + (1e-3 if self.dataset in (*layouts.LAYOUTS, "own") else 0)
+        image += 5e-8 * self.side**2
+        from_files = self.dataset in (*layouts.LAYOUTS, "own")
+        if from_files and not images.fit_in_memory(self.examples, self.side):
+            image += 1e-3  # decoded anew in every epoch
         return 10 + 6 * self.encoders + image * self.examples * (self.epochs + 0.5)
 
     def load(self, context: Context) -> images.ImageSet:

@@ -74,7 +74,7 @@ class ResidualRun(ImageRun):
         return super().shortened()
 
     def cost(self) -> float:
-        layer = 1e-6 * (28 if self.filters == 1 else 40 * self.filters + 0.6 * self.filters**2)
+        layer = 1e-6 * (15 if self.filters == 1 else 40 * self.filters + 0.6 * self.filters**2)
         if self.layout == Layout.PARALLEL:  # wide branches see the image through a folded kernel
             layer *= 0.8 if self.filters <= 4 else 0.35
         image = (self.depth * layer + 2e-5 * self.filters) * (self.image_side / SIDE) ** 2
