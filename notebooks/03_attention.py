@@ -34,18 +34,18 @@ rate = None  # AdamW's learning rate, above 0
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
-from secondorder.report.stats import number
+from secondorder.report.stats import geometric, number, select
 from secondorder.studies.attention import grid, tables
 
 chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
-    """**The proposed ratio does predict overfitting in a linear model. Whether encoders beat heads
-    is still open here.** The published points bear the author out: on digits and everyday objects
-    a network needs encoders more than heads, and on birds and places either will do. But our own
-    transformers have not trained for as long as his, so they neither confirm nor refute that. They
-    do suggest a plain cause for something that surprised him, a test loss below the training loss:
-    the training images were distorted, and the test images were not.""",
+    """**The proposed ratio does predict overfitting, but its threshold of four is too low for our
+    birds. Whether encoders beat heads is still open here.** On the birds, heads are at least as
+    useful as encoders, as the author reports. On digits and everyday objects our transformers have
+    not trained for as long as his. Our runs also suggest a plain cause for something that surprised
+    him, a test loss below the training loss: the training images were distorted, and the test
+    images were not.""",
     {"3.a": "holds", "3.b": "undecided", "3.c": "undecided", "3.d": "undecided"},
 )
 
@@ -297,7 +297,7 @@ show(
     "figure_3_4",
     "cub200",
     """On the birds of CUB, it finds heads as useful as encoders, and suggests that a bird's
-    surroundings help to name it.""",
+    surroundings help to name it. We have 50 species instead of 200, so our losses are lower.""",
 )
 
 # %% tags=["hide-input"]
@@ -319,6 +319,53 @@ show(
 # %% tags=["hide-input"]
 if chapter.parameters.pictures:
     show("figure_3_a", "own")
+
+# %% [markdown]
+# ## Does the ratio predict overfitting?
+#
+# The author's rule of thumb is that $Q > 4$ keeps the test loss near the training loss. We put all
+# data sets on one pair of axes. The published networks for the birds all lie well above $Q = 4$, so
+# we also train them three times as wide, which brings them down to the threshold and below it.
+
+# %%
+gaps = tables.gaps(chapter.runs)
+panels = sns.relplot(
+    gaps,
+    x="q",
+    y="gap",
+    hue=(names := list(gaps["dataset"].map(images.NAMES))),
+    style=names,
+    col="runs",
+    **{"palette": "colorblind", "height": 3.9, "aspect": 0.95},
+)
+panels.refline(x=4, y=1.1, linewidth=0.8).set(xscale="log").set_titles("{col_name}")
+panels.set_axis_labels("determination ratio Q", "test loss / loss as trained")
+style.legend(panels, columns=3)
+chapter.figure(
+    "figure_3_b",
+    panels,
+    "The gap between test and training, a point for each network that trained for 100 epochs. "
+    "Claim 3.b expects no point in the corner right of Q = 4 and above 1.1.",
+    "The ratio of test loss to training loss falls as the determination ratio grows.",
+    gaps,
+)
+
+# %% tags=["hide-input"]
+if len(wider := chapter.runs["wider"]):
+    birds = gaps[(gaps["runs"] == "ours") & (gaps["dataset"] == "cub200")]
+    near, far = (birds[birds["q"].between(*ends)]["gap"] for ends in ((4, 6), (6, np.inf)))
+    fits = select(wider, heads=4).groupby("encoders")["train_loss"].mean()
+    chapter.conclude(
+        f"""On our birds the gap closes as $Q$ grows, so the ratio is a good guide. But just above
+        $Q = 4$ the test loss is still {near.min():.2f} to {near.max():.2f} times the training
+        loss. From $Q = 6$ on, where the published birds lie, it is at most {far.max():.2f} times.
+        Our birds are a smaller task than any in the dissertation, so this says only that no one
+        threshold suits every task.
+
+        At the greater width, more encoders do lower the training loss. The cost of the exchange
+        hardly moves, to {geometric(tables.exchange(wider))}.""",
+        provided=near.min() > far.max() and fits.is_monotonic_decreasing,
+    )
 
 # %% [markdown]
 # ## Verdicts

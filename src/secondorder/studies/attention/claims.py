@@ -94,7 +94,7 @@ def _formulas(runs: Runs) -> Finding:
     "more than that for those with Q < 1. The text does not say whether its training loss is on "
     "augmented images, so both are tried.",
     section="§3.4.2, §3.5",
-    shown_in=("figure_3_2", "figure_3_3", "figure_3_4"),
+    shown_in=("figure_3_b", "figure_3_2", "figure_3_3", "figure_3_4"),
     rule_set_after_runs=True,
     also_judge_printed=True,
 )

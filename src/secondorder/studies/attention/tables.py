@@ -85,6 +85,19 @@ def cross_sections(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
     return tidy.assign(images=tidy["images"].map(LOSSES))
 
 
+def gaps(runs: Runs) -> pd.DataFrame:
+    """The test loss over the loss as trained, in the published points and in our long runs."""
+    ours = pd.concat([runs["networks"], runs["wider"]]).query(f"epochs >= {EPOCHS}")
+    found = [
+        means(group).assign(dataset=STANDS_FOR.get(dataset, dataset), width=width, runs="ours")
+        for (dataset, width), group in ours.groupby(["dataset", "width"])
+    ]
+    printed = printed_points().assign(runs="published (model-read)")
+    both = pd.concat([printed.assign(q=printed["q_paper_scale"]), *found], ignore_index=True)
+    both = both.assign(gap=both["test_loss"] / both["running_loss"])
+    return both.reindex(columns=["runs", "dataset", "width", *SHAPE, "q", "gap", "keys"])
+
+
 def sizes(runs: pd.DataFrame) -> pd.DataFrame:
     """The published settings on each data set, and ours below them."""
     rows = []
@@ -136,6 +149,6 @@ def what_ours_show(dataset: str, runs: pd.DataFrame) -> str:
     if len(deeper) and deeper.iloc[-1] > deeper.iloc[0]:
         sentences.append(
             "Our deepest network fits its training images worse than the shallowest, so its test "
-            "loss shows too little training, not overfitting."
+            "loss is no sign of overfitting."
         )
     return " ".join(sentences)
