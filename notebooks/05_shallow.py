@@ -39,14 +39,13 @@ from secondorder.studies.shallow import prediction, reports, tables
 
 chapter = Chapter("shallow", globals())
 chapter.answer(
-    """**On the one seed that we have run, a small network does about as well side by side as in a
-    stack, and a large one overfits less.** With one filter in each layer, the two layouts end close
-    together on MNIST. With many filters, on a scaled-down CIFAR-10, the stack learns its training
-    images almost by heart and then fails on new ones, while the shallow network does neither. That
-    is most of what the dissertation reports. But one seed earns no verdict, the scaled-down model
-    has yet to be checked against full-size runs, and the other panels are not trained to the
-    end.""",
-    {f"5.{letter}": "undecided" for letter in "abcdefg"} | {"5.h": "not run"},
+    """**At the published size, a small network does about as well side by side as in a stack. The
+    rest is still open.** With one filter in each layer, the two layouts end close together on
+    MNIST, on the one seed that we have run. With many filters, on a scaled-down CIFAR-10, the stack
+    learns its training images almost by heart and then fails on new ones, while the shallow network
+    does neither. That is most of what the dissertation reports. But where we can check our
+    scaled-down model against full-size runs, it misses them, so it decides no claim.""",
+    {f"5.{letter}": "undecided" for letter in "abcdefgh"},
 )
 
 # %% [markdown]
@@ -229,8 +228,8 @@ say(
     f"""Our networks have the printed ratios, except that the printed last row is cut off and not
     rounded. $Q$ falls below 1 between 8 and 16 filters.
 
-    A scale model has coarser images and noisier batches, so [claim 5.h](#claim-5-h) asks whether it
-    predicts the full-size runs. Where neither exists yet, we show *short runs* of a few hundred
+    A scale model has fewer and coarser images, so [claim 5.h](#claim-5-h) asks whether it predicts
+    the full-size runs. Where neither exists yet, we show *short runs* of a few hundred
     steps, against about 10,000 in the dissertation. **Short runs decide no claim.** These are the
     runs behind this page:
 
@@ -315,8 +314,28 @@ if len(shown):
         "table_5_c",
         shown,
         "How well the scale models predict the full-size runs of Figure 5.3. A perfect model has 1 "
-        "in every column. The brackets are 95% intervals over the model's seeds.",
+        "in every column. The brackets are 95% intervals over the model's seeds. The rows at "
+        "higher rates are a control, on one seed.",
         agreement,
+    )
+
+# %% tags=["hide-input"]
+if len(shown) and len(model := stats.select(agreement, dataset="mnist", size="quarter")):
+    by_rate = model.pivot(index="rate", columns="measure", values="value")
+    usual = by_rate.iloc[0]
+    chapter.conclude(
+        f"""**The quarter-size model is a poor guide on MNIST.** Its validation losses are
+        {usual["level"]:.1f} times the full-size ones, and it ranks the networks differently. At
+        full size, more layers help both layouts. In the model they help the parallel one only, so
+        the model flatters that layout.
+
+        Its layers have fewer weights, so the published rate might just be too slow for them. But
+        {by_rate.index[-1] / by_rate.index[0]:g} times the rate repairs neither the ranking of the
+        validation losses nor the ratio of the layouts. We therefore show the quarter-size runs
+        below as illustrations, and let them decide nothing.""",
+        provided=len(by_rate) > 1
+        and (by_rate["val_loss"] < 0.8).all()
+        and (by_rate["layouts"] < 1 / 1.1).all(),
     )
 
 # %% tags=["hide-input"]
@@ -331,8 +350,8 @@ if len(series) and "short" not in set(series["size"]):
         f"""Look at the right end of the CIFAR-10 panel. The sequential network brings its training
         loss down to {deep["train_loss"]:.2f}, but its validation loss of {deep["val_loss"]:.2f} is
         worse than guessing. The parallel one has the same parameters, and ends at
-        {shallow["train_loss"]:.2f} and {shallow["val_loss"]:.2f}. So $Q$ alone does not say how
-        much a network overfits in 100 epochs: the layout matters too.""",
+        {shallow["train_loss"]:.2f} and {shallow["val_loss"]:.2f}. So in this model, $Q$ alone does
+        not say how much a network overfits in 100 epochs: the layout matters too.""",
         provided=deep["val_loss"] > np.log(10) > shallow["val_loss"],
     )
 
