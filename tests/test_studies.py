@@ -123,7 +123,9 @@ def test_the_books_long_runs_are_published_ones_and_other_seeds_do_not_repeat_th
 
     added = first_seed(scale="book") - first_seed(scale="book", seeds=2)
     if name == "shallow":  # its scale models are long too
-        added -= first_seed(scale="book", size="quarter") | first_seed(scale="book", size="half")
+        for size in ("quarter", "half"):
+            added -= first_seed(scale="book", size=size)
+            added -= first_seed(scale="book", size=size, parts="rates")
     assert added and added <= first_seed(scale="paper")
 
 
