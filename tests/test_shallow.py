@@ -8,6 +8,7 @@ import pytest
 import scipy.stats
 from visible import experiment
 
+from secondorder.models.residual import Residual
 from secondorder.runs.spec import Context
 from secondorder.studies import published, verify
 from secondorder.studies.shallow import grid, prediction, tables
@@ -260,3 +261,13 @@ def test_layouts_are_compared_seed_by_seed():
     ratio = tables.layout_ratios(runs)["mnist", "cg", "training"]
     assert [ratio.low, ratio.high] == pytest.approx([5, 5])
     assert tables.method_means(runs)["train_loss"].tolist() == pytest.approx([2, 10])
+
+
+def test_rounding_does_not_move_the_quick_runs_that_the_notebook_stores(monkeypatch):
+    runs = grid.grid(grid.Parameters(scale="quick"))["depth"]
+    run = next(run for run in runs if (run.layout, run.depth) == ("sequential", 2))
+    start, losses = run.network.start(run.seed), []
+    for nudge in 1 + 3e-7 * np.arange(16):
+        monkeypatch.setattr(Residual, "start", lambda *_, by=nudge: [by * w for w in start])
+        losses.append(run.run(Context()).measurements["val_loss"])
+    assert max(losses) / min(losses) < 1.003

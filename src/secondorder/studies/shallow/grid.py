@@ -21,7 +21,10 @@ DATASETS = ("mnist", "cifar10")
 PARTS = (*FIGURES, "table", "cg", "rates")  # Figures 5.3 to 5.5, Table 5.2, and two of our own
 SHORT: dict[str, Settings] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
-    "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3},
+    # A smaller kernel often sees only blank pixels. Its ReLU then starts exactly on the kink, and
+    # rounding makes the outputs that the notebook stores differ between processors.
+    "quick": {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2, "rate": 1e-3}
+    | {"kernel": SIDE},
 }
 
 
@@ -59,7 +62,7 @@ class Parameters(ImageParameters):
 
 
 def _short_variants(part: str, scale: str) -> list[Settings]:
-    """How each of a part's runs differs from one ReLU filter with a 16 × 16 kernel."""
+    """How each of a part's runs differs from a network with one ReLU filter."""
     if part == "cg":
         small = {"depth": 4, "examples": 4000, "epochs": 100, "batch": 125}
         common = {"depth": 2} if scale == "quick" else small
