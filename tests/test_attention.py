@@ -63,8 +63,28 @@ def invented(size):
 def test_only_runs_of_100_epochs_decide(size, verdict):
     runs = invented(size)
     assert finding("3.b", runs).verdict == verdict
-    runs["networks"]["test_loss"] /= runs["networks"]["encoders"]
+    for part in ("networks", "older"):
+        runs[part]["test_loss"] /= runs[part]["encoders"]
     assert finding("3.c", runs).verdict == verdict
+
+
+def test_an_exchange_that_pays_from_one_start_only_depends_on_the_start():
+    runs = invented("long")
+    runs["older"]["test_loss"] /= runs["older"]["encoders"]
+    found = finding("3.c", runs)
+    assert found.verdict == "depends" and "It holds for Keras 2.9" in found.evidence
+    _, numbers = tables.table_3_b({part: rows.assign(key="k") for part, rows in runs.items()})
+    costs = numbers.pivot(index="dataset", columns="start", values="value")
+    assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3)
+
+
+def test_the_book_takes_up_the_older_start_once_all_its_seeds_are_shipped(monkeypatch):
+    given = {"scale": "book", "datasets": "mnist"}
+    older = Study("attention", given | {"size": "long"}).grid["older"]
+    assert len(older) == 6
+    for shipped, expected in ((older[:-1], []), (older, older)):
+        monkeypatch.setattr(grid, "shipped_keys", lambda _, runs=shipped: {r.key for r in runs})
+        assert list(Study("attention", given).grid["older"]) == expected
 
 
 def test_the_wider_networks_test_the_rule_of_thumb_too():

@@ -17,7 +17,7 @@ import secondorder as so
 from secondorder.data import images, layouts
 from secondorder.models.residual import LAYOUTS, Residual
 from secondorder.models.self_attention import SelfAttention
-from secondorder.models.transformer import restart
+from secondorder.models.transformer import Transformer, restart
 from secondorder.models.vision_layers import CROP, View, random_views
 from secondorder.runs import checkpoint
 from secondorder.runs.spec import Context
@@ -137,6 +137,17 @@ def test_a_transformers_start_depends_on_its_seed_alone():
         restart(model, seed)
     first, again, other = (np.concatenate(m.get_weights(), axis=None) for m in models)
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_transformer_starts_as_wide_as_keras_draws_it(older):
+    model = Transformer(8, 4, 32, 1, 10, heads=4, encoders=1).build()
+    kernels = [weight for weight in model.weights if weight.name == "kernel"]
+    # Told only a shape, today's initializer still counts the inputs and outputs as Keras 2.9 did.
+    drawn = [keras.initializers.GlorotUniform(0)(k.shape) if older else k.numpy() for k in kernels]
+    restart(model, 0, older)
+    widths = [np.abs(kernel.numpy()).max() for kernel in kernels]
+    assert widths == pytest.approx([np.abs(kernel).max() for kernel in drawn], rel=0.05)
 
 
 def test_the_reduced_grids_span_the_ratios_that_the_claims_need():

@@ -62,16 +62,20 @@ class Transformer:
         return keras.Model(images, layers.Dense(self.classes)(z))
 
 
-def restart(model: keras.Model, seed: int) -> None:
+def restart(model: keras.Model, seed: int, older: bool = False) -> None:
     """Draw Glorot kernels and small positions from ``seed``.
 
     Keras seeds its own draws from Python's global generator, which a worker's other threads use.
+    ``older`` scales them as Keras 2.9 did. It took the three axes of an attention kernel for those
+    of a convolution, which makes the queries, keys and values smaller.
     """
     rng = np.random.default_rng(seed)
     for weight in model.weights:
         shape = tuple(weight.shape)
         if len(shape) > 1:
             inputs = math.prod(shape[:-1]) if "attention_output" in weight.path else shape[0]
-            glorot = math.sqrt(6 / (inputs + math.prod(shape) / inputs))
-            limit = {"kernel": glorot, "positions": 0.05, "bias": 0.0}[weight.name]
+            fans = inputs + math.prod(shape) / inputs
+            if older:
+                fans = math.prod(shape[:-2]) * sum(shape[-2:])
+            limit = {"kernel": math.sqrt(6 / fans), "positions": 0.05, "bias": 0.0}[weight.name]
             weight.assign(rng.uniform(-limit, limit, shape))

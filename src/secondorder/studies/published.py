@@ -55,7 +55,7 @@ def attention() -> dict[str, pd.DataFrame]:
         learned=True,
         published=True,
     )
-    return {"networks": runs, "wider": runs.head(0)}
+    return {"networks": runs, "wider": runs.head(0), "older": runs.head(0)}
 
 
 def shallow() -> pd.DataFrame:

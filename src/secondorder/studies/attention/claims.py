@@ -23,7 +23,7 @@ from secondorder.report.verdict import (
 from secondorder.studies import published
 from secondorder.studies.attention import determination
 from secondorder.studies.attention.grid import FIXED, PUBLISHED
-from secondorder.studies.attention.tables import SHAPE, exchange, networks
+from secondorder.studies.attention.tables import SHAPE, STANDS_FOR, by_start, exchange, networks
 from secondorder.studies.images import in_named_parts, too_short
 from secondorder.studies.study import Runs
 
@@ -121,37 +121,44 @@ def _generalises(runs: Runs) -> Finding:
     return in_named_parts(parts)
 
 
-_EXCHANGE = "the cost of the exchange"
+def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *names: str) -> Finding:
+    """Test the cost of the exchange on each data set, from every start that it has runs for."""
+
+    def from_one_start(found: pd.DataFrame) -> Finding:
+        return _finding(found, tests("the cost of the exchange", geometric(exchange(found))))
+
+    def rule(found: pd.DataFrame) -> Finding:
+        dataset = found["dataset"].replace(STANDS_FOR).iloc[0]
+        starts = {name: from_one_start(group) for name, group in by_start(runs, dataset).items()}
+        return across("the starting weights", starts) if len(starts) > 1 else from_one_start(found)
+
+    return _on_each(runs, rule, *names)
 
 
 @claims.add(
     id="3.c",
     statement="MNIST and CIFAR-100 need encoders more than heads.",
-    rule="The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4.",
+    rule="The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4. The text "
+    "does not give the starting weights, so those of today's Keras and of Keras 2.9 are tried.",
     section="§3.4.1, §3.4.2",
     shown_in=("figure_3_2", "figure_3_3"),
     also_judge_printed=True,
 )
 def _encoders(runs: Runs) -> Finding:
-    def rule(found: pd.DataFrame) -> Finding:
-        return _finding(found, [above(_EXCHANGE, geometric(exchange(found)), 1.05)])
-
-    return _on_each(runs, rule, "mnist", "cifar100")
+    return _on_exchange(runs, lambda label, cost: [above(label, cost, 1.05)], "mnist", "cifar100")
 
 
 @claims.add(
     id="3.d",
     statement="On CUB and Places365, heads and encoders are worth about the same.",
-    rule="The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%.",
+    rule="The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%, from the same "
+    "two starts.",
     section="§3.4.3, §3.4.4",
     shown_in=("figure_3_4", "figure_3_5"),
     also_judge_printed=True,
 )
 def _interchangeable(runs: Runs) -> Finding:
-    def rule(found: pd.DataFrame) -> Finding:
-        return _finding(found, between(_EXCHANGE, geometric(exchange(found)), 0.95, 1.05))
-
-    return _on_each(runs, rule, "cub200", "places365")
+    return _on_exchange(runs, partial(between, low=0.95, high=1.05), "cub200", "places365")
 
 
 @claims.add(

@@ -2,7 +2,8 @@
 
 At the book scale, a data set has its runs of 100 epochs once they are all shipped on one seed, and
 its short runs until then. The long runs on birds come in two widths: a narrow one, which has the
-published values of Q, and in the part ``wider`` that of the short runs.
+published values of Q, and in the part ``wider`` that of the short runs. The part ``older`` repeats
+the long runs that claims 3.c and 3.d compare, from the starting weights of an older Keras.
 """
 
 from collections.abc import Set
@@ -112,6 +113,15 @@ def _wider(given: Parameters, shipped: Set[str]) -> list[TransformerRun]:
     return _shipped_long_runs(given, BIRDS, shipped, width=width) if shipped else []
 
 
+def _older(given: Parameters, dataset: str, shipped: Set[str]) -> list[TransformerRun]:
+    if given.scale != "book" or given.variation:
+        return []
+    long = given.model_copy(update={"size": "long"})
+    runs = _networks(long, dataset, REDUCED[dataset], start="older")
+    runs = [run for run in runs if (run.heads, run.encoders) in COMPARED]
+    return runs if given.size == "long" or all(run.key in shipped for run in runs) else []
+
+
 def grid(given: Parameters) -> Grid:
     sizes = PUBLISHED if given.scale == "paper" else REDUCED
     shipped = shipped_keys("attention") if given.as_shipped and not given.size else frozenset()
@@ -133,4 +143,8 @@ def grid(given: Parameters) -> Grid:
             fingerprint=index.fingerprint(contents=True),
             folder=given.pictures,
         )
-    return {"networks": networks, "wider": _wider(given, shipped) if BIRDS in datasets else []}
+    return {
+        "networks": networks,
+        "wider": _wider(given, shipped) if BIRDS in datasets else [],
+        "older": [run for name in datasets for run in _older(given, name, shipped)],
+    }

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic.dataclasses import dataclass
@@ -39,6 +39,7 @@ class TransformerRun(ImageRun):
     fingerprint: str | None = None  # of a user's own pictures
     folder: Path | None = field(default=None, metadata={"in_key": False})
     rate: float | None = None
+    start: Literal["older"] | None = None  # the starting weights of Keras 2.9, not today's
 
     def __post_init__(self) -> None:
         self.unset_defaults(rate=RATE)
@@ -58,7 +59,7 @@ class TransformerRun(ImageRun):
 
     @property
     def verification_group(self) -> str:
-        return f"AdamW on {self.dataset}"
+        return f"AdamW on {self.dataset}" + ", older start" * bool(self.start)
 
     def cost(self) -> float:
         network = self.network
@@ -97,7 +98,7 @@ class TransformerRun(ImageRun):
 
         data = self.load(context)
         transformer = self.network.build()
-        restart(transformer, self.seed)
+        restart(transformer, self.seed, older=bool(self.start))
         inputs = keras.Input(transformer.input_shape[1:]), keras.Input((3,))
         model = keras.Model(inputs, transformer(View()(*inputs)))
         optimizer = keras.optimizers.AdamW(self.rate or RATE, weight_decay=DECAY)

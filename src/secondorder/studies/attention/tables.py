@@ -24,6 +24,7 @@ LOSSES = {
 }
 # The published data set that each of our smaller ones stands for.
 STANDS_FOR = {"digits": "mnist", "cub50": "cub200"}
+STARTS = {"networks": "today's Keras", "older": "Keras 2.9"}  # by the part of the grid
 
 
 def networks(runs: Runs | dict[str, pd.DataFrame], *datasets: str) -> pd.DataFrame:
@@ -132,6 +133,43 @@ def exchange(runs: pd.DataFrame) -> pd.Series:
     """For each seed, the test loss of four heads in one encoder over that of one head in four."""
     wide, deep = (per_seed(runs, "test_loss", heads=h, encoders=t) for h, t in COMPARED)
     return (wide / deep).dropna()
+
+
+def by_start(runs: Runs, dataset: str) -> dict[str, pd.DataFrame]:
+    """The long runs on one data set, under the name of each start that they were trained from."""
+    found = {
+        name: networks({"networks": runs[part]}, dataset).query("long")
+        for part, name in STARTS.items()
+        if len(runs[part])
+    }
+    return {name: group for name, group in found.items() if len(group)}
+
+
+def table_3_b(runs: Runs) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The two compared networks from both starts as the page shows them, and their numbers."""
+    rows = []
+    for dataset in PUBLISHED:
+        if len(starts := by_start(runs, dataset)) < len(STARTS):
+            continue
+        for start, group in starts.items():
+            pair = [select(group, heads=h, encoders=t) for h, t in COMPARED]
+            wide, deep = (geometric(network["train_loss"]).value for network in pair)
+            rows.append(
+                {"dataset": dataset, "start": start, "wide": wide, "deep": deep}
+                | vars(cost := geometric(exchange(group)))
+                | {"cost": str(cost), "keys": " ".join(pd.concat(pair)["key"])}
+            )
+    names = {
+        "dataset": ("", "data"),
+        "start": ("", "start"),
+        "wide": ("training loss", "four heads"),
+        "deep": ("training loss", "four encoders"),
+        "cost": ("test loss", "cost of the exchange"),
+    }
+    numbers = pd.DataFrame(rows, columns=[*names, "value", "low", "high", "n", "keys"])
+    shown = numbers.assign(dataset=numbers["dataset"].map(NAMES))
+    shown = pd.DataFrame({label: shown[column] for column, label in names.items()})
+    return shown, numbers.drop(columns="cost")
 
 
 def what_ours_show(dataset: str, runs: pd.DataFrame) -> str:
