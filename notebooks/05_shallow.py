@@ -274,7 +274,8 @@ def plot(losses, x, label):
 def show(name, part, label, title):
     if (runs := chapter.runs[part]).empty:
         return chapter.not_run(tables.ITEMS[part], scale="book", parts=[part])
-    losses = tables.losses(runs)
+    losses, first = tables.losses(runs), runs.iloc[0]
+    title = title.format(layers=first["depth"], product=first["depth"] * first["filters"])
     alt = f"Training and validation loss of both layouts over the {label}."
     chapter.figure(
         name, plot(losses, part, label), f"{title}. {tables.describe(runs)}", alt, losses
@@ -339,7 +340,7 @@ if len(shown) and len(model := stats.select(agreement, dataset="mnist", size="qu
     )
 
 # %% tags=["hide-input"]
-show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with 16 layers")
+show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with {layers} layers")
 
 # %% tags=["hide-input"]
 series = stats.select(tables.largest(chapter.runs["filters"]), dataset="cifar10", filters=32)
@@ -356,7 +357,7 @@ if len(series) and "short" not in set(series["size"]):
     )
 
 # %% tags=["hide-input"]
-show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = 32")
+show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = {product}")
 
 # %% [markdown]
 # Figure 5.5 cannot separate depth from size, as the author notes. The networks on its left have

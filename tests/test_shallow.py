@@ -11,7 +11,7 @@ from visible import experiment
 from secondorder.models.residual import Residual
 from secondorder.runs.spec import Context
 from secondorder.studies import published, verify
-from secondorder.studies.shallow import grid, prediction, tables
+from secondorder.studies.shallow import grid, prediction, reports, tables
 from secondorder.studies.shallow.claims import claims, printed
 from secondorder.studies.shallow.evidence import slope
 from secondorder.studies.study import Study
@@ -140,6 +140,17 @@ def test_a_scale_model_is_compared_with_the_full_size_at_each_rate():
     assert found[1e-4][["train_loss", "val_loss"]].tolist() == pytest.approx([-1, -1])
     assert found[4e-4][["val_loss", "level", "layouts"]].tolist() == pytest.approx([1, 3, 1])
     assert found[16e-4][["level", "layouts"]].tolist() == pytest.approx([2**0.5, 2])
+
+
+@pytest.mark.parametrize(
+    "ratio, reading", [(0.9, "**agrees**"), (1.1, "**differs**"), (1.001, "is **a tie**")]
+)
+def test_each_report_of_the_dissertation_stands_beside_our_number(ratio, reading):
+    grid = {"size": "quarter", "parts": "ratio", "datasets": "mnist"}
+    runs = invented(lambda run, _: ratio if run.layout == "parallel" else 1, grid)
+    line = reports.beside_ours("ratio", runs["ratio"]).splitlines()[-1]
+    assert "validates better" in line
+    assert line.endswith(f"(MNIST, quarter-size model), which {reading}.")
 
 
 def test_a_slope_has_the_interval_of_scipys_regression():

@@ -26,6 +26,12 @@ class Report:
     expected: tuple[float, float]  # where the statistic lies if our curves do the same
     datasets: tuple[str, ...] = DATASETS
 
+    def reading(self, value: float) -> str:
+        """How our value of the statistic stands to the report, at the digits shown."""
+        if self.expected in (LOWER, HIGHER) and number(value) == number(1):
+            return "is **a tie**"
+        return "**agrees**" if self.expected[0] < value < self.expected[1] else "**differs**"
+
 
 _LAYOUTS = "Parallel over sequential"
 _TRADE = [
@@ -94,8 +100,7 @@ def beside_ours(part: str, runs: pd.DataFrame) -> str:
         ours = []
         for panel, group in long[long["dataset"].isin(report.datasets)].groupby("panel"):
             value = geometric(report.statistic(group)).value
-            agrees = report.expected[0] < value < report.expected[1]
-            ours.append(f"{number(value)} ({panel}), which **{'agrees' if agrees else 'differs'}**")
+            ours.append(f"{number(value)} ({panel}), which {report.reading(value)}")
         found = f"{report.measure} is {', and '.join(ours)}." if ours else "We have none for this."
         lines.append(f"- *{report.text}* {found}")
     return "\n".join(lines)
