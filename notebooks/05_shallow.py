@@ -275,7 +275,7 @@ def show(name, part, label, title):
     if (runs := chapter.runs[part]).empty:
         return chapter.not_run(tables.ITEMS[part], scale="book", parts=[part])
     losses, first = tables.losses(runs), runs.iloc[0]
-    title = title.format(layers=first["depth"], product=first["depth"] * first["filters"])
+    title = title.format(layers=first["depth"], size=first["depth"] * first["filters"])
     alt = f"Training and validation loss of both layouts over the {label}."
     chapter.figure(
         name, plot(losses, part, label), f"{title}. {tables.describe(runs)}", alt, losses
@@ -357,7 +357,7 @@ if len(series) and "short" not in set(series["size"]):
     )
 
 # %% tags=["hide-input"]
-show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = {product}")
+show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = {size}")
 
 # %% [markdown]
 # Figure 5.5 cannot separate depth from size, as the author notes. The networks on its left have
