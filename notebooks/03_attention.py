@@ -321,6 +321,25 @@ if chapter.parameters.pictures:
     show("figure_3_a", "own")
 
 # %% [markdown]
+# ## Which pays better?
+#
+# The answer could turn on the starting weights, which the text does not give. Our figures start as
+# today's Keras does. Keras 2.9, from 2022, drew smaller queries, keys and values, so each encoder
+# disturbed its input less at first. We train the two compared networks from that start too.
+
+# %% tags=["hide-input"]
+shown, costs = tables.table_3_b(chapter.runs)
+if len(shown):
+    caption = (
+        "The cost of the exchange in both losses. Above 1, encoders are worth more than heads. The "
+        "published points are model-read. Ours are named by their start, and are geometric means "
+        "over the seeds with 95% intervals."
+    )
+    chapter.table("table_3_b", shown, caption, costs)
+else:
+    chapter.not_run("The comparison of the two starts", scale="book", size="long")
+
+# %% [markdown]
 # ## Does the ratio predict overfitting?
 #
 # The author's rule of thumb is that $Q > 4$ keeps the test loss near the training loss. We put all

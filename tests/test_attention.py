@@ -74,8 +74,17 @@ def test_an_exchange_that_pays_from_one_start_only_depends_on_the_start():
     found = finding("3.c", runs)
     assert found.verdict == "depends" and "It holds for Keras 2.9" in found.evidence
     _, numbers = tables.table_3_b({part: rows.assign(key="k") for part, rows in runs.items()})
-    costs = numbers.pivot(index="dataset", columns="start", values="value")
+    costs = numbers.query("loss == 'test_loss'").set_index(["runs", "dataset"])["value"]
     assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3)
+    assert costs["published", "mnist"] == pytest.approx(0.469 / 0.147)
+
+
+@pytest.mark.parametrize("training_loss, verdict", [(1, "fails"), (0.8, "undecided")])
+def test_reduced_runs_that_overfit_do_not_judge_the_exchange(training_loss, verdict):
+    runs = {
+        part: rows.assign(running_loss=training_loss) for part, rows in invented("long").items()
+    }
+    assert finding("3.c", runs).verdict == verdict
 
 
 def test_the_book_takes_up_the_older_start_once_all_its_seeds_are_shipped(monkeypatch):

@@ -23,11 +23,19 @@ from secondorder.report.verdict import (
 from secondorder.studies import published
 from secondorder.studies.attention import determination
 from secondorder.studies.attention.grid import FIXED, PUBLISHED
-from secondorder.studies.attention.tables import SHAPE, STANDS_FOR, by_start, exchange, networks
+from secondorder.studies.attention.tables import (
+    SHAPE,
+    STANDS_FOR,
+    by_start,
+    compared_gap,
+    exchange,
+    networks,
+)
 from secondorder.studies.images import in_named_parts, too_short
 from secondorder.studies.study import Runs
 
 claims = Claims(published.attention)
+CLOSE = 1.1  # a test loss up to this many times the training loss shows no overfitting
 Rule = Callable[[pd.DataFrame], Finding]
 TRAINING_LOSSES = {"the loss as trained": "running_loss", "the loss on plain images": "train_loss"}
 
@@ -103,7 +111,7 @@ def _generalises(runs: Runs) -> Finding:
         chosen, test = (found["q"] > 4, below) if close else (found["q"] < 1, above)
         readings = {
             reading: _finding(
-                found, [test(*gap, 1.1) for gap in _gaps(found, column, chosen).items()]
+                found, [test(*gap, CLOSE) for gap in _gaps(found, column, chosen).items()]
             )
             for reading, column in TRAINING_LOSSES.items()
         }
@@ -122,10 +130,17 @@ def _generalises(runs: Runs) -> Finding:
 
 
 def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *names: str) -> Finding:
-    """Test the cost of the exchange on each data set, from every start that it has runs for."""
+    """Test the cost of the exchange on each data set, from every start that it has runs for.
+
+    Reduced runs decide nothing if they overfit, since their few images may then be the cause.
+    """
 
     def from_one_start(found: pd.DataFrame) -> Finding:
-        return _finding(found, tests("the cost of the exchange", geometric(exchange(found))))
+        finding = _finding(found, tests("the cost of the exchange", geometric(exchange(found))))
+        if not finding.reduced or (gap := compared_gap(found)) <= CLOSE:
+            return finding
+        doubt = f"But on our few images, a test loss is {gap:.2f} times its training loss."
+        return Finding(UNDECIDED, f"{finding.evidence} {doubt}", True, finding.seeds)
 
     def rule(found: pd.DataFrame) -> Finding:
         dataset = found["dataset"].replace(STANDS_FOR).iloc[0]
@@ -139,9 +154,11 @@ def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *name
     id="3.c",
     statement="MNIST and CIFAR-100 need encoders more than heads.",
     rule="The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4. The text "
-    "does not give the starting weights, so those of today's Keras and of Keras 2.9 are tried.",
+    "does not give the starting weights, so those of today's Keras and of Keras 2.9 are tried. "
+    "Reduced runs decide nothing if either network overfits by the measure of claim 3.b.",
     section="§3.4.1, §3.4.2",
-    shown_in=("figure_3_2", "figure_3_3"),
+    shown_in=("figure_3_2", "figure_3_3", "table_3_b"),
+    rule_set_after_runs=True,
     also_judge_printed=True,
 )
 def _encoders(runs: Runs) -> Finding:
@@ -151,10 +168,11 @@ def _encoders(runs: Runs) -> Finding:
 @claims.add(
     id="3.d",
     statement="On CUB and Places365, heads and encoders are worth about the same.",
-    rule="The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%, from the same "
-    "two starts.",
+    rule="The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%. The starts "
+    "and the condition on overfitting are those of claim 3.c.",
     section="§3.4.3, §3.4.4",
-    shown_in=("figure_3_4", "figure_3_5"),
+    shown_in=("figure_3_4", "figure_3_5", "table_3_b"),
+    rule_set_after_runs=True,
     also_judge_printed=True,
 )
 def _interchangeable(runs: Runs) -> Finding:

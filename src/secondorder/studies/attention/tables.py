@@ -129,10 +129,16 @@ def describe(runs: pd.DataFrame) -> str:
     )
 
 
-def exchange(runs: pd.DataFrame) -> pd.Series:
-    """For each seed, the test loss of four heads in one encoder over that of one head in four."""
-    wide, deep = (per_seed(runs, "test_loss", heads=h, encoders=t) for h, t in COMPARED)
+def exchange(runs: pd.DataFrame, column: str = "test_loss") -> pd.Series:
+    """For each seed, the loss of four heads in one encoder over that of one head in four."""
+    wide, deep = (per_seed(runs, column, heads=h, encoders=t) for h, t in COMPARED)
     return (wide / deep).dropna()
+
+
+def compared_gap(runs: pd.DataFrame) -> float:
+    """The test loss over the loss as trained, in the compared network that overfits more."""
+    pair = (select(runs, heads=h, encoders=t) for h, t in COMPARED)
+    return max(geometric(network["test_loss"] / network["running_loss"]).value for network in pair)
 
 
 def by_start(runs: Runs, dataset: str) -> dict[str, pd.DataFrame]:
@@ -146,30 +152,20 @@ def by_start(runs: Runs, dataset: str) -> dict[str, pd.DataFrame]:
 
 
 def table_3_b(runs: Runs) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The two compared networks from both starts as the page shows them, and their numbers."""
-    rows = []
+    """The cost of the exchange from each start as the page shows it, and its numbers."""
+    shown, numbers, losses = [], [], ("running_loss", "test_loss")
     for dataset in PUBLISHED:
-        if len(starts := by_start(runs, dataset)) < len(STARTS):
+        if not (starts := by_start(runs, dataset)):
             continue
-        for start, group in starts.items():
-            pair = [select(group, heads=h, encoders=t) for h, t in COMPARED]
-            wide, deep = (geometric(network["train_loss"]).value for network in pair)
-            rows.append(
-                {"dataset": dataset, "start": start, "wide": wide, "deep": deep}
-                | vars(cost := geometric(exchange(group)))
-                | {"cost": str(cost), "keys": " ".join(pd.concat(pair)["key"])}
-            )
-    names = {
-        "dataset": ("", "data"),
-        "start": ("", "start"),
-        "wide": ("training loss", "four heads"),
-        "deep": ("training loss", "four encoders"),
-        "cost": ("test loss", "cost of the exchange"),
-    }
-    numbers = pd.DataFrame(rows, columns=[*names, "value", "low", "high", "n", "keys"])
-    shown = numbers.assign(dataset=numbers["dataset"].map(NAMES))
-    shown = pd.DataFrame({label: shown[column] for column, label in names.items()})
-    return shown, numbers.drop(columns="cost")
+        sources = {"published": select(printed_points(), dataset=dataset)} | starts
+        for name, group in sources.items():
+            costs = {column: geometric(exchange(group, column)) for column in losses}
+            pair = pd.concat(select(group, heads=h, encoders=t) for h, t in COMPARED)
+            row = {"dataset": dataset, "runs": name, "keys": " ".join(pair.get("key", []))}
+            numbers += [row | {"loss": column} | vars(cost) for column, cost in costs.items()]
+            shown.append([NAMES[dataset], name, *map(str, costs.values())])
+    columns = ["data", "runs", *(LOSSES[column] for column in losses)]
+    return pd.DataFrame(shown, columns=columns), pd.DataFrame(numbers)
 
 
 def what_ours_show(dataset: str, runs: pd.DataFrame) -> str:
