@@ -187,6 +187,31 @@ def test_the_book_takes_up_a_panel_once_all_its_runs_are_shipped(monkeypatch):
     assert list(Study("shallow", panel | {"seeds": 1}).specs) == short
 
 
+def test_the_book_takes_up_the_table_at_the_rate_of_the_figures_first(monkeypatch):
+    panel = {"scale": "book", "parts": "table", "datasets": "mnist"}
+    whole = Study("shallow", panel | {"size": "quarter"}).specs
+    usual = [key for key, run in whole.items() if run.rate == 1e-4]
+    other = next(key for key in whole if key not in usual)
+    for shipped, expected in ((whole.keys() - {other}, usual), (whole, list(whole))):
+        monkeypatch.setattr(grid, "shipped_keys", lambda _, keys=shipped: set(keys))
+        assert list(Study("shallow", panel).specs) == expected
+
+
+@pytest.mark.parametrize(
+    "id, verdict", [("5.b", "undecided"), ("5.e", "partly"), ("5.f", "partly")]
+)
+def test_one_rate_does_not_speak_for_all_four(id, verdict):
+    def loss(run, column):
+        worse = (run.layout == "parallel") == (column == "train_loss")
+        return noise(run) * (1 + worse / 5) * (run.q**-0.02 if column == "val_loss" else 1)
+
+    runs = invented(loss, QUARTER_TABLE)
+    assert finding(id, runs).verdict == "holds"
+    runs["table"] = runs["table"].query("dataset == 'mnist' or rate == 1e-4")
+    found = finding(id, runs)
+    assert found.verdict == verdict and "have not all been run" in found.evidence
+
+
 def test_the_short_runs_keep_their_records():
     assert not Study("shallow", {"scale": "book", "size": "short"}).missing()
 

@@ -49,15 +49,17 @@ from secondorder.studies.study import Runs
 EQUAL = 1e-3  # a relative difference that rounding can cause
 ALIKE = 1 / 1.1, 1.1
 TRENDS, LAYOUTS = "Trends", "Differences between the layouts"
+ONE_RATE = Finding(UNDECIDED, "The rates other than 0.0001 have not all been run.")
 
 
 def printed() -> dict[str, pd.DataFrame]:
-    """Table 5.2, as if each of its cells were one run of the published size."""
+    """Table 5.2, as if each of its cells were a run of the published size at every rate."""
     cells = published.shallow()
     examples = cells["dataset"].map(PUBLISHED_EXAMPLES)
     network = dict.fromkeys(NETWORK, cells["q_lower"])
     runs = cells.assign(q=cells["q_lower"], examples=examples, seed=0, key="", **network)
-    return {"table": runs.assign(**PUBLISHED), "depth": runs.assign(**PUBLISHED).head(0)}
+    runs = pd.concat([runs.assign(**PUBLISHED | {"rate": rate}) for rate in RATES])
+    return {"table": runs.reset_index(drop=True), "depth": runs.head(0)}
 
 
 claims = Claims(printed)
@@ -113,10 +115,15 @@ def _on_table(
     return _weighed(runs, found, kind, lambda: rule(found))
 
 
+def _has_all_rates(runs: pd.DataFrame) -> bool:
+    return all(set(group["rate"]) >= set(RATES) for _, group in runs.groupby("dataset"))
+
+
 def _at_both_readings(runs: pd.DataFrame, rule: Callable[[pd.DataFrame], Finding]) -> Finding:
     """The text says both that Table 5.2 has one learning rate, and that it has all four."""
-    readings = {"0.0001 alone": select(runs, rate=PUBLISHED["rate"]), "all four": runs}
-    return across("the rates", {name: rule(chosen) for name, chosen in readings.items()})
+    usual = rule(select(runs, rate=PUBLISHED["rate"]))
+    whole = rule(runs) if _has_all_rates(runs) else ONE_RATE
+    return across("the rates", {"0.0001 alone": usual, "all four": whole})
 
 
 def _by_network(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
@@ -248,6 +255,8 @@ def _ratio(runs: Runs) -> Finding:
 )
 def _insensitive(runs: Runs) -> Finding:
     def rates(found: pd.DataFrame) -> Finding:
+        if not _has_all_rates(found):
+            return ONE_RATE
         tests = []
         for rate in sorted(set(RATES) - {PUBLISHED["rate"]}):
             other, usual = (

@@ -1,7 +1,8 @@
 """Chapter 5's grid: residual convolutions in sequence, against the same ones in parallel.
 
 A panel is one figure or table on one data set. At the book scale it has every size and seed whose
-long runs are all shipped, and it falls back on the short runs where there are none.
+long runs are all shipped, and it falls back on the short runs where there are none. The table's
+runs at the rate of the figures are enough for a panel, since the text also names that rate for it.
 """
 
 from collections.abc import Iterable, Iterator, Set
@@ -105,12 +106,12 @@ def _panel(
 def _shipped_panels(
     given: Parameters, part: str, dataset: str, shipped: Set[str]
 ) -> list[ResidualRun]:
-    return [
-        run
-        for size, seed in product(FACTORS, LONG_SEEDS)
-        if all(run.key in shipped for run in _panel(given, part, dataset, size, [seed]))
-        for run in _panel(given, part, dataset, size, [seed])
-    ]
+    found = []
+    for size, seed in product(FACTORS, LONG_SEEDS):
+        runs = list(_panel(given, part, dataset, size, [seed]))
+        usual = [run for run in runs if run.rate == sizes.PUBLISHED["rate"]]
+        found += next((g for g in (runs, usual) if all(run.key in shipped for run in g)), [])
+    return found
 
 
 def grid(given: Parameters) -> dict[str, list[ResidualRun]]:

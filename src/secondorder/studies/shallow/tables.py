@@ -146,15 +146,16 @@ def table_5_1() -> tuple[pd.DataFrame, pd.DataFrame]:
 def intervals_beside_printed(runs: pd.DataFrame) -> pd.DataFrame:
     """Table 5.2's printed means, joined with those of these runs.
 
-    Ours are over all rates. Long runs also give the means at the rate of the figures.
+    Ours are over all the rates that were run. Long runs at several rates also give the means at the
+    rate of the figures.
     """
     table = published.shallow().rename(columns={name: f"printed_{name}" for name in LOSSES})
     if runs.empty:
         return table.assign(train_loss=np.nan, val_loss=np.nan)
     runs = largest(runs)
     table = table.merge(intervals(runs), "outer", INTERVAL)
-    if len(usual := select(runs[runs["size"] != Size.SHORT], rate=PUBLISHED["rate"])):
-        means = intervals(usual)[[*INTERVAL, *LOSSES]]
+    if (long := runs[runs["size"] != Size.SHORT])["rate"].nunique() > 1:
+        means = intervals(select(long, rate=PUBLISHED["rate"]))[[*INTERVAL, *LOSSES]]
         table = table.merge(means, "left", INTERVAL, suffixes=("", "_at_1e_4"))
     return table
 
