@@ -41,12 +41,12 @@ chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
     """**The proposed ratio does predict overfitting, but its threshold of four is too low for our
-    birds. Whether encoders beat heads is still open here.** On the birds, heads are at least as
-    useful as encoders, as the author reports. On digits and everyday objects our transformers have
-    not trained for as long as his. Our runs also suggest a plain cause for something that surprised
-    him, a test loss below the training loss: the training images were distorted, and the test
-    images were not.""",
-    {"3.a": "holds", "3.b": "undecided", "3.c": "undecided", "3.d": "undecided"},
+    small training sets. Whether encoders beat heads is still open here.** On birds, heads are at
+    least as useful as encoders, as the author reports. On everyday objects, encoders fit the
+    training images better, but ours are too few for that lead to reach the test images. Our runs
+    also suggest a plain cause for something that surprised him, a test loss below the training
+    loss: the training images were distorted, and the test images were not.""",
+    {"3.a": "holds", "3.b": "partly", "3.c": "undecided", "3.d": "undecided"},
 )
 
 # %% [markdown]
@@ -293,6 +293,19 @@ show(
 )
 
 # %% tags=["hide-input"]
+if len(objects := tables.networks(chapter.runs, "cifar100").query("long")):
+    deeper = select(tables.means(objects), heads=grid.FIXED).set_index("encoders")
+    fit, test = deeper["train_loss"], deeper["test_loss"]
+    chapter.conclude(
+        f"""Our larger networks do fit better. On plain images the training loss falls from
+        {fit.iloc[0]:.2f} with one encoder to {fit.min():.2f} with {fit.idxmin()}, though it is back
+        at {fit.iloc[-1]:.2f} with {fit.index[-1]}. But we train on a fifth of the images, and the
+        networks overfit sooner than the published ones: along this curve, the smallest has the
+        lowest test loss.""",
+        provided=fit.min() < fit.iloc[-1] < fit.iloc[0] and test.idxmin() == 1,
+    )
+
+# %% tags=["hide-input"]
 show(
     "figure_3_4",
     "cub200",
@@ -339,6 +352,18 @@ if len(shown):
 else:
     chapter.not_run("The comparison of the two starts", scale="book", size="long")
 
+# %% tags=["hide-input"]
+if len(shown) and len(rows := select(costs, dataset="cifar100")):
+    cost = rows.pivot(index="runs", columns="loss", values="value")
+    mine = cost.drop("published")
+    chapter.conclude(
+        """On CIFAR-100, encoders fit the training images better than heads from either start, by
+        nearly the published margin. On the test images their lead is gone, because our deeper
+        network overfits. The published one hardly does, so these runs cannot decide claim 3.c.""",
+        provided=mine["running_loss"].between(1.1, cost.loc["published", "running_loss"]).all()
+        and (mine["test_loss"] < 1.05).all(),
+    )
+
 # %% [markdown]
 # ## Does the ratio predict overfitting?
 #
@@ -384,6 +409,18 @@ if len(wider := chapter.runs["wider"]):
         At the greater width, more encoders do lower the training loss. The cost of the exchange
         hardly moves, to {geometric(tables.exchange(wider))}.""",
         provided=near.min() > far.max() and fits.is_monotonic_decreasing,
+    )
+
+# %% tags=["hide-input"]
+above_four = select(gaps, dataset="cifar100").query("q > 4").groupby("runs")["gap"].max()
+if "ours" in above_four:
+    theirs = above_four.drop("ours").item()
+    chapter.conclude(
+        f"""On CIFAR-100 the published points keep the rule: above $Q = 4$, their test loss is at
+        most {theirs:.2f} times the training loss. Ours reach {above_four["ours"]:.2f} times, with
+        fewer and smaller images and narrower networks. That casts no doubt on the published points.
+        It shows that two problems with the same $Q$ can overfit very differently.""",
+        provided=theirs <= 1.1 < above_four["ours"],
     )
 
 # %% [markdown]
