@@ -40,12 +40,12 @@ from secondorder.studies.shallow import prediction, reports, tables
 chapter = Chapter("shallow", globals())
 chapter.answer(
     """**At the published size, a small network does about as well side by side as in a stack. The
-    rest is still open.** With one filter in each layer, the two layouts end close together on
-    MNIST, on the one seed that we have run. With many filters, on a scaled-down CIFAR-10, the stack
-    learns its training images almost by heart and then fails on new ones, while the shallow network
-    does neither. That is most of what the dissertation reports. But where we can check our
+    rest is still open.** With one filter in each layer, the two layouts end level on CIFAR-10 and
+    close together on MNIST, on one seed each. With many filters, on a scaled-down CIFAR-10, the
+    stack learns its training images almost by heart and then fails on new ones, while the shallow
+    network does neither. That is most of what the dissertation reports. But where we can check our
     scaled-down model against full-size runs, it misses them, so it decides no claim.""",
-    {f"5.{letter}": "undecided" for letter in "abcdefgh"},
+    {"5.a": "partly"} | {f"5.{letter}": "undecided" for letter in "bcdefgh"},
 )
 
 # %% [markdown]
@@ -321,22 +321,27 @@ if len(shown):
     )
 
 # %% tags=["hide-input"]
-if len(shown) and len(model := stats.select(agreement, dataset="mnist", size="quarter")):
-    by_rate = model.pivot(index="rate", columns="measure", values="value")
-    usual = by_rate.iloc[0]
+models = stats.select(agreement, size="quarter") if len(shown) else agreement
+if len(models) and models["dataset"].nunique() == 2:
+    by_rate, objects = (
+        stats.select(models, dataset=name).pivot(index="rate", columns="measure", values="value")
+        for name in ("mnist", "cifar10")
+    )
     chapter.conclude(
-        f"""**The quarter-size model is a poor guide on MNIST.** Its validation losses are
-        {usual["level"]:.1f} times the full-size ones, and it ranks the networks differently. At
-        full size, more layers help both layouts. In the model they help the parallel one only, so
-        the model flatters that layout.
+        f"""**The quarter-size model is a poor guide.** It ranks the networks differently on both
+        data sets. At full size, more layers help both layouts. In the model they help the parallel
+        one only, so the model flatters that layout. Its validation losses are
+        {objects["level"].iloc[0]:.1f} times the full-size ones on CIFAR-10, and
+        {by_rate["level"].iloc[0]:.1f} times on MNIST.
 
-        Its layers have fewer weights, so the published rate might just be too slow for them. But
-        {by_rate.index[-1] / by_rate.index[0]:g} times the rate repairs neither the ranking of the
-        validation losses nor the ratio of the layouts. We therefore show the quarter-size runs
-        below as illustrations, and let them decide nothing.""",
+        Its layers have fewer weights, so the published rate might just be too slow for them. But on
+        MNIST, {by_rate.index[-1] / by_rate.index[0]:g} times the rate repairs neither the ranking
+        of the validation losses nor the ratio of the layouts. We therefore show the quarter-size
+        runs below as illustrations, and let them decide nothing.""",
         provided=len(by_rate) > 1
-        and (by_rate["val_loss"] < 0.8).all()
-        and (by_rate["layouts"] < 1 / 1.1).all(),
+        and (pd.concat([by_rate, objects])["val_loss"] < 0.8).all()
+        and (by_rate["layouts"] < 1 / 1.1).all()
+        and (objects["layouts"] < 1).all(),
     )
 
 # %% tags=["hide-input"]

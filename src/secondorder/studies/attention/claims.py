@@ -117,15 +117,19 @@ def _generalises(runs: Runs) -> Finding:
         }
         return across("the training losses", readings)
 
+    def name(dataset: str) -> str:
+        reduced = not networks(runs, dataset)["published"].all()
+        return "a subset of " * reduced + NAMES[dataset]
+
     parts = {
-        f"Q > 4 on {NAMES[dataset]}": _on(runs, dataset, partial(gap, close=True))
+        f"Q > 4 on {name(dataset)}": _on(runs, dataset, partial(gap, close=True))
         for dataset in PUBLISHED
         if len(networks(runs, dataset))
     }
     if len(runs["wider"]):
         wider = networks({"networks": runs["wider"]})
-        parts["Q > 4 on CUB, with wider networks"] = gap(wider, close=True)
-    parts["Q < 1 on CIFAR-100"] = _on(runs, "cifar100", partial(gap, close=False))
+        parts[f"Q > 4 on {name('cub200')}, with wider networks"] = gap(wider, close=True)
+    parts[f"Q < 1 on {name('cifar100')}"] = _on(runs, "cifar100", partial(gap, close=False))
     return in_named_parts(parts)
 
 
