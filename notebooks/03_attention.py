@@ -41,11 +41,12 @@ chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
     """**The proposed ratio does predict overfitting, but its threshold of four is too low for our
-    small training sets. Whether encoders beat heads is still open here.** On birds, heads are at
-    least as useful as encoders, as the author reports. On everyday objects, encoders fit the
-    training images better, but ours are too few for that lead to reach the test images. Our runs
-    also suggest a plain cause for something that surprised him, a test loss below the training
-    loss: the training images were distorted, and the test images were not.""",
+    small training sets. On heads against encoders, our runs lean the author's way without settling
+    it.** On digits encoders do better, and on birds heads are at least as useful, as he reports. On
+    everyday objects, encoders fit the training images better, but ours are too few for that lead to
+    reach the test images. Our runs also suggest a plain cause for something that surprised him, a
+    test loss below the training loss: the training images were distorted, and the test images were
+    not.""",
     {"3.a": "holds", "3.b": "partly", "3.c": "undecided", "3.d": "undecided"},
 )
 
@@ -353,6 +354,19 @@ else:
     chapter.not_run("The comparison of the two starts", scale="book", size="long")
 
 # %% tags=["hide-input"]
+rows = select(costs, dataset="mnist", loss="test_loss") if len(shown) else costs
+if len(rows) == 3:
+    by_source = rows.set_index("runs")
+    today, older, theirs = (by_source.loc[name] for name in (*tables.STARTS.values(), "published"))
+    chapter.conclude(
+        """On MNIST, encoders lead from both starts, though by less than in the published points.
+        The lead is certain from the older start. From today's, the seeds differ too much to
+        say.""",
+        provided=today["low"] < 1.05 < older["low"]
+        and 1.05 < today["value"] < older["value"] < theirs["value"],
+    )
+
+# %% tags=["hide-input"]
 if len(shown) and len(rows := select(costs, dataset="cifar100")):
     cost = rows.pivot(index="runs", columns="loss", values="value")
     mine = cost.drop("published")
@@ -421,6 +435,15 @@ if "ours" in above_four:
         fewer and smaller images and narrower networks. That casts no doubt on the published points.
         It shows that two problems with the same $Q$ can overfit very differently.""",
         provided=theirs <= 1.1 < above_four["ours"],
+    )
+
+# %% tags=["hide-input"]
+largest = select(gaps, dataset="mnist").query("q < 1")
+if "ours" in set(largest["runs"]):
+    chapter.conclude(
+        """Digits err the other way. Even just below $Q = 1$, the test loss stays under the loss as
+        trained, in the published points and in ours.""",
+        provided=(largest["gap"] < 1).all(),
     )
 
 # %% [markdown]
@@ -492,10 +515,9 @@ for name in ("mnist", "cifar100", "cub200", "places365", "imagenet"):
 # secondorder build 03_attention -p pictures my_pictures
 # ```
 #
-# By default the `book` scale shows the runs of 100 epochs that are shipped. If you set `seeds`,
-# `epochs` or a variation, it makes short runs unless you add `-p size long`. The `paper` scale is
-# the published grid. [Long image runs](images.md) lists the runs that this page still lacks, and
-# the commands for a GPU.
+# By default the `book` scale shows the shipped runs of 100 epochs. If you set `seeds`, `epochs` or
+# a variation, it trains for fewer epochs unless you add `-p size long`. The `paper` scale is the
+# published grid. [Long image runs](images.md) gives the commands for a CPU and for a GPU.
 
 # %% tags=["hide-input"]
 chapter.cost()
