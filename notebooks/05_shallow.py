@@ -371,10 +371,9 @@ show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, wi
 # ## The published table
 #
 # Table 5.2 averages over a grid of 6,912 runs, which also varies the kernel, the activation and the
-# rate. Our long runs are a seeded random sample of that grid: six networks in each interval of $Q$,
-# each at all four rates. A quarter-size model can have only the kernels 4, 8 and 16, which four
-# divides. The short runs are a smaller sample, and below $Q = 1$ it has only one-layer networks,
-# whose two layouts are the same.
+# rate. Our long runs are a seeded random sample of that grid, with six networks in each interval of
+# $Q$. A quarter-size model can have only the kernels 4, 8 and 16, which four divides. Elsewhere the
+# text says that its tables use the rate 0.0001 alone, so we run that rate first.
 
 # %% tags=["hide-input"]
 shown, means = tables.table_5_2(chapter.runs["table"])
@@ -382,12 +381,7 @@ caption = (
     f"Mean losses in each interval of Q. {tables.describe(tables.largest(chapter.runs['table']))}"
 )
 chapter.table("table_5_2", shown, caption.strip(), means)
-say(
-    """In the printed columns, validation and training draw together as $Q$ grows, and on CIFAR-10
-    the validation loss jumps below $Q = 1$ in the sequential layout."""
-    + " Short runs have had no time to overfit, so do not compare their rows with the printed ones."
-    * ("short" in set(tables.largest(chapter.runs["table"])["size"]))
-)
+say(reports.beside_our_table(chapter.runs["table"]))
 
 # %% [markdown]
 # ## Verdicts

@@ -153,6 +153,17 @@ def test_each_report_of_the_dissertation_stands_beside_our_number(ratio, reading
     assert line.endswith(f"(MNIST, quarter-size model), which {reading}.")
 
 
+def test_the_readings_of_table_5_2_stand_beside_the_printed_ones():
+    def loss(run, column):
+        return (4 if run.q < 1 and column == "val_loss" else 1) * (1 + (run.layout == "parallel"))
+
+    runs = invented(loss, QUARTER_TABLE | {"datasets": "cifar10"})["table"]
+    text = reports.beside_our_table(runs)
+    assert "trains better in 4 of our four intervals (printed: 4)" in text
+    assert "validates better in 0 (printed: 3)" in text
+    assert "from 4.00 to 1.00 times the training loss (printed: 8.02 to 1.04)" in text
+
+
 def test_a_slope_has_the_interval_of_scipys_regression():
     x, y = np.random.default_rng(0).normal(size=(2, 9))
     found, line = slope(pd.Series(y), pd.Series(x)), scipy.stats.linregress(x, y)

@@ -1,6 +1,6 @@
-"""What the dissertation says of the curves in Figures 5.3 to 5.5, and whether ours do the same.
+"""What the dissertation says of Figures 5.3 to 5.5 and Table 5.2, and whether ours do the same.
 
-These are readings of the curves as they are. Only the claims take the spread of seeds into account.
+These are readings of the means as they are. Only the claims take their spread into account.
 """
 
 import math
@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from secondorder.report.stats import geometric, number
+from secondorder.data.images import NAMES
+from secondorder.report.stats import geometric, number, select
 from secondorder.studies.shallow.claims import ALIKE
 from secondorder.studies.shallow.evidence import Statistic, change, layout_ratio
 from secondorder.studies.shallow.grid import DATASETS
 from secondorder.studies.shallow.sizes import Size
-from secondorder.studies.shallow.tables import largest
+from secondorder.studies.shallow.tables import intervals_beside_printed, largest
 
 LOWER, HIGHER = (0, 1), (1, math.inf)
 
@@ -103,4 +104,46 @@ def beside_ours(part: str, runs: pd.DataFrame) -> str:
             ours.append(f"{number(value)} ({panel}), which {report.reading(value)}")
         found = f"{report.measure} is {', and '.join(ours)}." if ours else "We have none for this."
         lines.append(f"- *{report.text}* {found}")
+    return "\n".join(lines)
+
+
+def _summary(table: pd.DataFrame, prefix: str) -> tuple[int, int, str]:
+    """The intervals that each layout is said to win, and the stack's gap at both ends of Q."""
+    deep, shallow = (
+        select(table, layout=layout).set_index("q_lower").sort_index()
+        for layout in ("sequential", "parallel")
+    )
+    train, val = f"{prefix}train_loss", f"{prefix}val_loss"
+    gap = deep[val] / deep[train]
+    return (
+        int((deep[train] < shallow[train]).sum()),
+        int((shallow[val] < deep[val]).sum()),
+        f"{number(gap.iloc[0])} to {number(gap.iloc[-1])}",
+    )
+
+
+def beside_our_table(runs: pd.DataFrame) -> str:
+    """What the dissertation reads from Table 5.2, in its own means and in ours."""
+    lines = [
+        "The dissertation reads from this table that the sequential layout trains better, that the "
+        "parallel one validates better, and that the two losses draw together as $Q$ grows.\n"
+    ]
+    for dataset, found in largest(runs).groupby("dataset"):
+        if Size.SHORT in set(found["size"]):
+            lines.append(
+                f"- *{NAMES[dataset]}.* Our short runs have had no time to overfit, so do not "
+                "compare their rows with the printed ones."
+            )
+            continue
+        table = select(intervals_beside_printed(found), dataset=dataset)
+        ours, theirs = _summary(table, ""), _summary(table, "printed_")
+        accuracy = found.groupby("activation")["val_accuracy"].mean()
+        lines.append(
+            f"- *{NAMES[dataset]}.* The sequential layout trains better in {ours[0]} of our four "
+            f"intervals (printed: {theirs[0]}), and the parallel one validates better in {ours[1]} "
+            f"(printed: {theirs[1]}). From the first interval to the last, the sequential "
+            f"validation loss goes from {ours[2]} times the training loss (printed: {theirs[2]}). "
+            f"Our mean accuracy is {accuracy['relu']:.0%} with ReLU and "
+            f"{accuracy['sigmoid']:.0%} with sigmoid units."
+        )
     return "\n".join(lines)
