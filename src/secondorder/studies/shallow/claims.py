@@ -49,7 +49,7 @@ from secondorder.studies.study import Runs
 EQUAL = 1e-3  # a relative difference that rounding can cause
 ALIKE = 1 / 1.1, 1.1
 TRENDS, LAYOUTS = "Trends", "Differences between the layouts"
-ONE_RATE = Finding(UNDECIDED, "The rates other than 0.0001 have not all been run.")
+ONE_RATE = Finding(UNDECIDED, "The table's three other rates have not all been run.")
 
 
 def printed() -> dict[str, pd.DataFrame]:
@@ -122,8 +122,10 @@ def _has_all_rates(runs: pd.DataFrame) -> bool:
 def _at_both_readings(runs: pd.DataFrame, rule: Callable[[pd.DataFrame], Finding]) -> Finding:
     """The text says both that Table 5.2 has one learning rate, and that it has all four."""
     usual = rule(select(runs, rate=PUBLISHED["rate"]))
-    whole = rule(runs) if _has_all_rates(runs) else ONE_RATE
-    return across("the rates", {"0.0001 alone": usual, "all four": whole})
+    if not _has_all_rates(runs):
+        evidence = f"That is at the rate 0.0001. {ONE_RATE.evidence}"
+        return Finding(UNDECIDED, f"{usual.evidence} {evidence}", usual.reduced, usual.seeds)
+    return across("the rates", {"0.0001 alone": usual, "all four": rule(runs)})
 
 
 def _by_network(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:

@@ -139,9 +139,10 @@ def beside_our_table(runs: pd.DataFrame) -> str:
         ours, theirs = _summary(table, ""), _summary(table, "printed_")
         accuracy = found.groupby("activation")["val_accuracy"].mean()
         lines.append(
-            f"- *{NAMES[dataset]}.* The sequential layout trains better in {ours[0]} of our four "
-            f"intervals (printed: {theirs[0]}), and the parallel one validates better in {ours[1]} "
-            f"(printed: {theirs[1]}). From the first interval to the last, the sequential "
+            f"- *{NAMES[dataset]}.* By these means, the sequential layout trains better in "
+            f"{ours[0]} of our four intervals (printed: {theirs[0]}), and the parallel one "
+            f"validates better in {ours[1]} (printed: {theirs[1]}). "
+            "From the first interval to the last, the sequential "
             f"validation loss goes from {ours[2]} times the training loss (printed: {theirs[2]}). "
             f"Our mean accuracy is {accuracy['relu']:.0%} with ReLU and "
             f"{accuracy['sigmoid']:.0%} with sigmoid units."
