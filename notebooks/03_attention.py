@@ -35,7 +35,7 @@ rate = None  # AdamW's learning rate, above 0
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
 from secondorder.report.stats import geometric, number, select
-from secondorder.studies.attention import grid, tables
+from secondorder.studies.attention import claims, grid, tables
 
 chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
@@ -354,7 +354,7 @@ else:
     chapter.not_run("The comparison of the two starts", scale="book", size="long")
 
 # %% tags=["hide-input"]
-rows = select(costs, dataset="mnist", loss="test_loss") if len(shown) else costs
+rows = select(costs, dataset="mnist", loss="test_loss")
 if len(rows) == 3:
     by_source = rows.set_index("runs")
     today, older, theirs = (by_source.loc[name] for name in (*tables.STARTS.values(), "published"))
@@ -367,7 +367,7 @@ if len(rows) == 3:
     )
 
 # %% tags=["hide-input"]
-if len(shown) and len(rows := select(costs, dataset="cifar100")):
+if len(rows := select(costs, dataset="cifar100")):
     cost = rows.pivot(index="runs", columns="loss", values="value")
     mine = cost.drop("published")
     chapter.conclude(
@@ -396,14 +396,14 @@ panels = sns.relplot(
     col="runs",
     **{"palette": "colorblind", "height": 3.9, "aspect": 0.95},
 )
-panels.refline(x=4, y=1.1, linewidth=0.8).set(xscale="log").set_titles("{col_name}")
+panels.refline(x=4, y=claims.CLOSE, linewidth=0.8).set(xscale="log").set_titles("{col_name}")
 panels.set_axis_labels("determination ratio Q", "test loss / loss as trained")
 style.legend(panels, columns=3)
 chapter.figure(
     "figure_3_b",
     panels,
     "The gap between test and training, a point for each network that trained for 100 epochs. "
-    "Claim 3.b expects no point in the corner right of Q = 4 and above 1.1.",
+    f"Claim 3.b expects no point in the corner right of Q = 4 and above {claims.CLOSE}.",
     "The ratio of test loss to training loss falls as the determination ratio grows.",
     gaps,
 )
@@ -434,7 +434,7 @@ if "ours" in above_four:
         most {theirs:.2f} times the training loss. Ours reach {above_four["ours"]:.2f} times, with
         fewer and smaller images and narrower networks. That casts no doubt on the published points.
         It shows that two problems with the same $Q$ can overfit very differently.""",
-        provided=theirs <= 1.1 < above_four["ours"],
+        provided=theirs <= claims.CLOSE < above_four["ours"],
     )
 
 # %% tags=["hide-input"]

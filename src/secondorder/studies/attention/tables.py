@@ -3,7 +3,7 @@
 import pandas as pd
 
 from secondorder.data.images import NAMES
-from secondorder.report.stats import geometric, keys, per_seed, select
+from secondorder.report.stats import Estimate, geometric, keys, per_seed, select
 from secondorder.studies import published
 from secondorder.studies.attention.grid import (
     COMPARED,
@@ -165,7 +165,8 @@ def table_3_b(runs: Runs) -> tuple[pd.DataFrame, pd.DataFrame]:
             numbers += [row | {"loss": column} | vars(cost) for column, cost in costs.items()]
             shown.append([NAMES[dataset], name, *map(str, costs.values())])
     columns = ["data", "runs", *(LOSSES[column] for column in losses)]
-    return pd.DataFrame(shown, columns=columns), pd.DataFrame(numbers)
+    names = ["dataset", "runs", "keys", "loss", *Estimate.__annotations__]
+    return pd.DataFrame(shown, columns=columns), pd.DataFrame(numbers, columns=names)
 
 
 def what_ours_show(dataset: str, runs: pd.DataFrame) -> str:
