@@ -264,7 +264,8 @@ def plot(losses, x, label):
     )
     ticks = sorted(set(losses[x]))
     names = [f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}" for tick in ticks]
-    panels.set(xscale="log", yscale="log").set(xticks=ticks, xticklabels=names)
+    panels.set(xscale="log", yscale="log").set(xticks=ticks)
+    panels.set(xticklabels=[*map(np.format_float_positional, ticks)] if x == "rate" else names)
     panels.set_titles("{col_name}").set_axis_labels(label, "cross-entropy")
     style.legend(panels, columns=2)
     return panels
@@ -321,8 +322,8 @@ if len(shown):
     )
 
 # %% tags=["hide-input"]
-models = stats.select(agreement, size="quarter") if len(shown) else agreement
-if len(models) and models["dataset"].nunique() == 2:
+models = stats.select(agreement, size="quarter")
+if models["dataset"].nunique() == 2:
     by_rate, objects = (
         stats.select(models, dataset=name).pivot(index="rate", columns="measure", values="value")
         for name in ("mnist", "cifar10")
@@ -373,15 +374,36 @@ show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, wi
 # Table 5.2 averages over a grid of 6,912 runs, which also varies the kernel, the activation and the
 # rate. Our long runs are a seeded random sample of that grid, with six networks in each interval of
 # $Q$. A quarter-size model can have only the kernels 4, 8 and 16, which four divides. Elsewhere the
-# text says that its tables use the rate 0.0001 alone, so we run that rate first.
+# text says that its tables use the rate 0.0001 alone, so we give both means.
 
 # %% tags=["hide-input"]
 shown, means = tables.table_5_2(chapter.runs["table"])
 caption = (
-    f"Mean losses in each interval of Q. {tables.describe(tables.largest(chapter.runs['table']))}"
+    "Mean losses in each interval of Q. The accuracy is a mean over all the rates that were run. "
+    + tables.describe(tables.largest(chapter.runs["table"]))
 )
 chapter.table("table_5_2", shown, caption.strip(), means)
 say(reports.beside_our_table(chapter.runs["table"]))
+
+# %% [markdown]
+# ## Does the learning rate matter?
+#
+# The text reports that its four rates changed the results only marginally. A scale model might be
+# more sensitive than the real thing, so we also train one pair of Figure 5.3 at full size and at
+# every rate. It has two layers, which makes it the cheapest pair whose layouts differ.
+
+# %% tags=["hide-input"]
+if len(rated := tables.at_several_rates(chapter.runs)):
+    chapter.figure(
+        "figure_5_c",
+        plot(losses := tables.losses_by_rate(rated), "rate", "learning rate"),
+        "Loss over the learning rate, after 100 epochs. A scale model's panel has the means over "
+        "all the networks of Table 5.2.",
+        "Training and validation loss of both layouts over four learning rates.",
+        losses,
+    )
+else:
+    chapter.not_run("The pair at every rate", scale="book", size="published", parts=["rates"])
 
 # %% [markdown]
 # ## Verdicts

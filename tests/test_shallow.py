@@ -155,13 +155,40 @@ def test_each_report_of_the_dissertation_stands_beside_our_number(ratio, reading
 
 def test_the_readings_of_table_5_2_stand_beside_the_printed_ones():
     def loss(run, column):
-        return (4 if run.q < 1 and column == "val_loss" else 1) * (1 + (run.layout == "parallel"))
+        overfits = run.q < 1 and run.rate == 1e-4 and column == "val_loss"
+        return (4 if overfits else 1) * (1 + (run.layout == "parallel"))
 
     runs = invented(loss, QUARTER_TABLE | {"datasets": "cifar10"})["table"]
-    text = reports.beside_our_table(runs)
-    assert "trains better in 4 of our four intervals (printed: 4)" in text
-    assert "validates better in 0 (printed: 3)" in text
-    assert "from 4.00 to 1.00 times the training loss (printed: 8.02 to 1.04)" in text
+    rows = [
+        "| CIFAR-10 | printed | 4 | 3 | 8.02 to 1.04 |",
+        "| CIFAR-10 | ours at 0.0001 | 4 | 0 | 4.00 to 1.00 |",
+        "| CIFAR-10 | ours at all rates | 4 | 0 | 1.75 to 1.00 |",
+    ]
+    assert reports.beside_our_table(runs).splitlines()[-3:] == rows
+    assert reports.beside_our_table(runs.query("rate == 1e-4")).splitlines()[-2:] == rows[:2]
+
+
+def test_the_full_size_pair_stands_beside_the_table_at_each_rate():
+    grids = QUARTER_TABLE | {"datasets": "mnist"}, MNIST_DEPTH | {"size": "published"}
+    control = {"size": "published", "parts": "rates", "datasets": "mnist"}
+    models = MNIST_DEPTH | {"size": "quarter", "parts": "depth,rates"}
+
+    def loss(run, _):
+        return run.rate * (3 if run.side else 2) / (run.depth if run.filters == 1 else 1)
+
+    runs = invented(loss, *grids, control, models)
+    drawn = tables.losses_by_rate(tables.at_several_rates(runs))
+    assert drawn.groupby("size").size().to_dict() == {"published": 16, "quarter": 16}
+    pair = drawn.query("size == 'published'")
+    assert pair["loss"].tolist() == pytest.approx(pair["rate"].tolist())
+    # The pair's other rates are not what the scale models are to predict.
+    found = prediction.table_5_c(runs)[1].set_index(["rate", "measure"])["value"]
+    assert found[1e-4][["val_loss", "level"]].tolist() == pytest.approx([1, 1.5])
+
+
+@pytest.mark.parametrize("given", [{"size": "short"}, {"size": "quarter", "parts": "depth,rates"}])
+def test_short_runs_and_faster_models_are_no_test_of_the_published_rates(given):
+    assert tables.at_several_rates(invented(lambda *_: 1.0, given)).empty
 
 
 def test_a_slope_has_the_interval_of_scipys_regression():
@@ -242,7 +269,7 @@ def test_a_variation_reaches_every_run_and_its_key():
         ({"kernel": 6, "size": "quarter"}, "multiple of 4"),
         ({"rate": 0.1, "parts": "table"}, "varies kernel, activation and rate itself"),
         ({"size": "half", "parts": "cg"}, "one size only"),
-        ({"parts": "rates"}, "needs the size quarter or half"),
+        ({"parts": "rates"}, "needs the size quarter, half or published"),
         ({"parts": "rates", "size": "half", "rate": 0.1}, "sets rate itself"),
         ({"size": "half", "scale": "quick"}, "needs the book scale"),
     ],

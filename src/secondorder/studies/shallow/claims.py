@@ -125,7 +125,9 @@ def _at_both_readings(runs: pd.DataFrame, rule: Callable[[pd.DataFrame], Finding
     if not _has_all_rates(runs):
         evidence = f"That is at the rate 0.0001. {ONE_RATE.evidence}"
         return Finding(UNDECIDED, f"{usual.evidence} {evidence}", usual.reduced, usual.seeds)
-    return across("the rates", {"0.0001 alone": usual, "all four": rule(runs)})
+    return across(
+        "both readings of the text", {"the rate 0.0001": usual, "all four rates": rule(runs)}
+    )
 
 
 def _by_network(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
@@ -252,7 +254,7 @@ def _ratio(runs: Runs) -> Finding:
     "mean. So does a kernel four times as large, in a regression at rate 0.0001 that allows for "
     "depth, filters and activation.",
     section="§5.3",
-    shown_in=("table_5_2",),
+    shown_in=("table_5_2", "figure_5_c"),
     rule_set_after_runs=True,
 )
 def _insensitive(runs: Runs) -> Finding:

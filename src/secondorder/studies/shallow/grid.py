@@ -46,9 +46,10 @@ class Parameters(ImageParameters):
             raise ValueError(f"size needs the book scale, but the scale is {self.scale}.")
         if self.variation and "table" in (self.parts or ()):
             raise ValueError("The table varies kernel, activation and rate itself. Leave it out.")
-        model = self.size in (Size.QUARTER, Size.HALF)
-        if "rates" in (self.parts or ()) and (self.rate or not model):
-            raise ValueError("The part rates needs the size quarter or half, and sets rate itself.")
+        if "rates" in (self.parts or ()) and (self.rate or self.size not in FACTORS):
+            raise ValueError(
+                "The part rates needs the size quarter, half or published, and sets rate itself."
+            )
         if self.size in FACTORS:
             if "cg" in (self.parts or ()):
                 raise ValueError("The part cg has one size only. Leave out either cg or size.")
@@ -86,7 +87,7 @@ def _panel(
         base = sizes.PUBLISHED | {"examples": sizes.PUBLISHED_EXAMPLES[dataset]}
         factor = FACTORS[size]
     if part == "rates":
-        variants = sizes.faster(factor)
+        variants = sizes.rate_controls(size)
     elif size is Size.SHORT or part == "cg":
         variants = _short_variants(part, given.scale)
     elif part == "table":

@@ -49,7 +49,8 @@ def with_full_size(runs: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFr
 
 def table_5_c(runs: Runs) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The agreement of each scale model as the page shows it, and its numbers."""
-    both = pd.concat([runs["depth"], *[runs["rates"]] * bool(len(runs["rates"]))])
+    faster = sized(runs["rates"]).query("size != 'published'")
+    both = pd.concat([runs["depth"], *[faster] * bool(len(faster))])
     shown, numbers = [], []
     for model, full in with_full_size(both):
         setting, found = model.iloc[0][["dataset", "size", "rate"]], agreement(model, full)
@@ -64,4 +65,8 @@ def table_5_c(runs: Runs) -> tuple[pd.DataFrame, pd.DataFrame]:
             }
         )
     columns = [("", "data"), ("", "size"), ("", "rate"), *_COLUMNS.values()]
-    return pd.DataFrame(shown, columns=pd.MultiIndex.from_tuples(columns)), pd.DataFrame(numbers)
+    names = ["dataset", "size", "rate", "measure", *Estimate.__annotations__, "keys"]
+    return (
+        pd.DataFrame(shown, columns=pd.MultiIndex.from_tuples(columns)),
+        pd.DataFrame(numbers, columns=names),
+    )

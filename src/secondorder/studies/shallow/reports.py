@@ -10,11 +10,12 @@ import pandas as pd
 
 from secondorder.data.images import NAMES
 from secondorder.report.stats import geometric, number, select
+from secondorder.studies import published
 from secondorder.studies.shallow.claims import ALIKE
 from secondorder.studies.shallow.evidence import Statistic, change, layout_ratio
 from secondorder.studies.shallow.grid import DATASETS
-from secondorder.studies.shallow.sizes import Size
-from secondorder.studies.shallow.tables import intervals_beside_printed, largest
+from secondorder.studies.shallow.sizes import PUBLISHED, Size
+from secondorder.studies.shallow.tables import intervals, largest
 
 LOWER, HIGHER = (0, 1), (1, math.inf)
 
@@ -107,44 +108,42 @@ def beside_ours(part: str, runs: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _summary(table: pd.DataFrame, prefix: str) -> tuple[int, int, str]:
+def _row(dataset: str, source: str, means: pd.DataFrame) -> str:
     """The intervals that each layout is said to win, and the stack's gap at both ends of Q."""
     deep, shallow = (
-        select(table, layout=layout).set_index("q_lower").sort_index()
+        select(means, dataset=dataset, layout=layout).set_index("q_lower").sort_index()
         for layout in ("sequential", "parallel")
     )
-    train, val = f"{prefix}train_loss", f"{prefix}val_loss"
-    gap = deep[val] / deep[train]
-    return (
-        int((deep[train] < shallow[train]).sum()),
-        int((shallow[val] < deep[val]).sum()),
-        f"{number(gap.iloc[0])} to {number(gap.iloc[-1])}",
-    )
+    trains = (deep["train_loss"] < shallow["train_loss"]).sum()
+    validates = (shallow["val_loss"] < deep["val_loss"]).sum()
+    gap = deep["val_loss"] / deep["train_loss"]
+    ends = f"{number(gap.iloc[0])} to {number(gap.iloc[-1])}"
+    return f"| {NAMES[dataset]} | {source} | {trains} | {validates} | {ends} |"
 
 
 def beside_our_table(runs: pd.DataFrame) -> str:
     """What the dissertation reads from Table 5.2, in its own means and in ours."""
-    lines = [
+    reported = (
         "The dissertation reads from this table that the sequential layout trains better, that the "
-        "parallel one validates better, and that the two losses draw together as $Q$ grows.\n"
+        "parallel one validates better, and that the two losses draw together as $Q$ grows."
+    )
+    long = largest(runs)
+    long = long[long["size"] != Size.SHORT]
+    if long.empty:
+        return f"{reported} We have no runs that are long enough to compare."
+    lines = [
+        f"{reported} Here we count the intervals, out of four, that each layout wins. The *gap* is "
+        "the sequential layout's validation loss over its training loss, from the first interval "
+        "to the last.\n",
+        "| data | means | sequential trains better | parallel validates better | gap |",
+        "| --- | --- | --: | --: | --: |",
     ]
-    for dataset, found in largest(runs).groupby("dataset"):
-        if Size.SHORT in set(found["size"]):
-            lines.append(
-                f"- *{NAMES[dataset]}.* Our short runs have had no time to overfit, so do not "
-                "compare their rows with the printed ones."
-            )
-            continue
-        table = select(intervals_beside_printed(found), dataset=dataset)
-        ours, theirs = _summary(table, ""), _summary(table, "printed_")
-        accuracy = found.groupby("activation")["val_accuracy"].mean()
-        lines.append(
-            f"- *{NAMES[dataset]}.* By these means, the sequential layout trains better in "
-            f"{ours[0]} of our four intervals (printed: {theirs[0]}), and the parallel one "
-            f"validates better in {ours[1]} (printed: {theirs[1]}). "
-            "From the first interval to the last, the sequential "
-            f"validation loss goes from {ours[2]} times the training loss (printed: {theirs[2]}). "
-            f"Our mean accuracy is {accuracy['relu']:.0%} with ReLU and "
-            f"{accuracy['sigmoid']:.0%} with sigmoid units."
-        )
+    for dataset, found in long.groupby("dataset"):
+        usual = select(found, rate=PUBLISHED["rate"])
+        lines += [
+            _row(dataset, "printed", published.shallow()),
+            _row(dataset, "ours at 0.0001", intervals(usual)),
+        ]
+        if len(found) > len(usual):
+            lines.append(_row(dataset, "ours at all rates", intervals(found)))
     return "\n".join(lines)

@@ -54,16 +54,6 @@ def scaled(settings: Settings, factor: int) -> Settings:
     }
 
 
-def faster(factor: int) -> list[Settings]:
-    """Figure 5.3's networks at rates that make up for a scale model's smaller layers.
-
-    RMSprop moves every weight by about the rate, and a unit has k² times fewer weights, each about
-    k times larger. So k times the rate keeps a weight's relative change, and k² that of the unit.
-    """
-    rates = [PUBLISHED["rate"] * factor**power for power in (1, 2) if factor > 1]
-    return [network | {"rate": rate} for network, rate in product(FIGURES["depth"], rates)]
-
-
 def _networks(kernels: tuple[int, ...]) -> list[Settings]:
     names = "depth", "filters", "kernel", "activation"
     values = product(POWERS, POWERS, kernels, ACTIVATIONS)
@@ -72,6 +62,24 @@ def _networks(kernels: tuple[int, ...]) -> list[Settings]:
 
 def _at_every_rate(networks: list[Settings]) -> list[Settings]:
     return [network | {"rate": rate} for network, rate in product(networks, RATES)]
+
+
+def rate_controls(size: Size) -> list[Settings]:
+    """Figure 5.3's networks at other rates.
+
+    At full size, the two-layer network runs at each published rate. It is the cheapest whose
+    layouts differ, and it shows whether the rate matters outside the scale models too.
+
+    A scale model runs at rates that make up for its smaller layers. RMSprop moves every weight by
+    about the rate, and a unit has k² times fewer weights, each about k times larger. So k times the
+    rate keeps a weight's relative change, and k² that of the unit.
+    """
+    if size is Size.SHORT:
+        return []
+    if size is Size.PUBLISHED:
+        return _at_every_rate([{"depth": 2}])
+    rates = [PUBLISHED["rate"] * FACTORS[size] ** power for power in (1, 2)]
+    return [network | {"rate": rate} for network, rate in product(FIGURES["depth"], rates)]
 
 
 def whole_table() -> list[Settings]:

@@ -75,6 +75,23 @@ def losses(runs: pd.DataFrame) -> pd.DataFrame:
     return tidy.assign(images=tidy["images"].map(LOSSES))
 
 
+def at_several_rates(runs: Runs) -> pd.DataFrame:
+    """The long runs that differ in their rate: Table 5.2's, and the full-size two-layer pair."""
+    table, pair = largest(runs["table"]), select(sized(runs["rates"]), size=Size.PUBLISHED)
+    pair = pair.assign(panel=[f"{name}, two layers" for name in pair["panel"]])
+    found = pd.concat([table[table["size"] != Size.SHORT], *[pair] * bool(len(pair))])
+    return found[found.groupby("panel")["rate"].transform("nunique").to_numpy() > 1]
+
+
+def losses_by_rate(runs: pd.DataFrame) -> pd.DataFrame:
+    """What Figure 5.C draws: each panel's mean losses for each layout and rate."""
+    settings = ["panel", "dataset", "size", "layout", "rate"]
+    means = runs.groupby(settings, sort=False)[list(LOSSES)].mean()
+    means = means.assign(keys=keys(runs, *settings)).reset_index()
+    tidy = means.melt([*settings, "keys"], list(LOSSES), "images", "loss")
+    return tidy.assign(images=tidy["images"].map(LOSSES))
+
+
 def describe(runs: pd.DataFrame) -> str:
     """For a caption: a sentence on how the runs of each panel were trained."""
     sentences = []
@@ -171,9 +188,12 @@ def table_5_2(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     }
     for column, split in LOSSES.items():
         printed = table[f"printed_{column}"].map("{:.5f}".format, na_action="ignore")
-        shown[split, "printed"], shown[split, "ours"] = printed, table[column]
+        shown[split, "printed"] = printed
         if f"{column}_at_1e_4" in table:
-            shown[split, "ours at rate 0.0001"] = table[f"{column}_at_1e_4"]
+            shown[split, "ours at 0.0001"] = table[f"{column}_at_1e_4"]
+            shown[split, "ours at all rates"] = table[column]
+        else:
+            shown[split, "ours"] = table[column]
     if "val_accuracy" in table:
         shown["validation", "accuracy"] = table["val_accuracy"].map("{:.0%}".format, "ignore")
     named = table.assign(dataset=table["dataset"].str.upper())
