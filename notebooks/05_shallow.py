@@ -346,6 +346,21 @@ if models["dataset"].nunique() == 2:
     )
 
 # %% tags=["hide-input"]
+half = stats.select(agreement, size="half").query("rate == 1e-4")
+if half["dataset"].nunique() == 2:
+    half = half.pivot(index="dataset", columns="measure", values=["value", "n"])
+    ranks = half["value"][list(tables.LOSSES)].stack()
+    chapter.conclude(
+        f"""The half-size model comes closer. On its one seed, the rank correlations are
+        {ranks.min():.2f} to {ranks.max():.2f}, where we ask for 0.8. Its mean ratio of the layouts
+        is within 10% of the full-size one, though on MNIST only because its errors at few and at
+        many layers cancel. We have not run the other figures at that size.""",
+        provided=ranks.between(0.6, 0.8).all()
+        and half["value", "layouts"].between(1 / 1.1, 1).all()
+        and (half["n"] == 1).all(axis=None),
+    )
+
+# %% tags=["hide-input"]
 show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with {layers} layers")
 
 # %% tags=["hide-input"]
@@ -385,6 +400,18 @@ caption = (
 chapter.table("table_5_2", shown, caption.strip(), means)
 say(reports.beside_our_table(chapter.runs["table"]))
 
+# %% tags=["hide-input"]
+usual = stats.select(tables.sized(chapter.runs["table"]), size="quarter", rate=1e-4)
+if len(usual):
+    share = (usual["activation"] == "sigmoid").mean()
+    accuracy = usual.groupby(["dataset", "activation"])["val_accuracy"].mean().unstack()
+    chapter.conclude(
+        f"""By chance, {share:.0%} of our sampled networks have sigmoid units, against half of the
+        grid. At the rate 0.0001 they learn less than those with ReLU, which may be one reason why
+        our gaps are so much smaller than the printed ones.""",
+        provided=share > 0.6 and (accuracy["sigmoid"] < accuracy["relu"]).all(),
+    )
+
 # %% [markdown]
 # ## Does the learning rate matter?
 #
@@ -397,13 +424,34 @@ if len(rated := tables.at_several_rates(chapter.runs)):
     chapter.figure(
         "figure_5_c",
         plot(losses := tables.losses_by_rate(rated), "rate", "learning rate"),
-        "Loss over the learning rate, after 100 epochs. A scale model's panel has the means over "
-        "all the networks of Table 5.2.",
+        f"Loss over the learning rate, after 100 epochs on {tables.seeds_in_words(rated)}. A panel "
+        "that names no number of layers has the means over all the networks of Table 5.2.",
         "Training and validation loss of both layouts over four learning rates.",
         losses,
     )
 else:
     chapter.not_run("The pair at every rate", scale="book", size="published", parts=["rates"])
+
+# %% tags=["hide-input"]
+pair = stats.select(rated, size="published", depth=2)
+if pair["dataset"].nunique() == 2 and "quarter" in set(rated["size"]):
+    level = rated.groupby(["size", "dataset", "rate"])["val_loss"].mean().unstack()
+    span = level.max(axis=1) / level.min(axis=1)
+    apart = tables.pairs(pair)["val_loss"]
+    chapter.conclude(
+        f"""**On MNIST the rate matters at full size too.** The pair's worst rate gives
+        {span["published", "mnist"]:.1f} times the validation loss of its best. On CIFAR-10 it is
+        only {span["published", "cifar10"]:.2f} times, against {span["quarter", "cifar10"]:.1f} in
+        the scale model, whose larger networks overfit at high rates.
+
+        The comparison of the layouts moves much less. At any one rate, the pair's parallel
+        validation loss is {apart.min():.2f} to {apart.max():.2f} times the sequential one. If that
+        comparison is the result that the text has in mind, the pair bears it out. One small pair
+        on one seed cannot speak for the grid, so [claim 5.e](#claim-5-e) stays undecided.""",
+        {"5.e": "undecided"},
+        provided=span["published", "mnist"] > 2 > 1.25 > span["published", "cifar10"]
+        and apart.between(0.85, 1.15).all(),
+    )
 
 # %% [markdown]
 # ## Verdicts
