@@ -316,8 +316,8 @@ if len(shown):
         "table_5_c",
         shown,
         "How well the scale models predict the full-size runs of Figure 5.3. A perfect model has 1 "
-        "in every column. The brackets are 95% intervals over the model's seeds. The rows at "
-        "higher rates are a control, on one seed.",
+        "in every column. The brackets are 95% intervals over the model's seeds. A row without "
+        "them has one seed. The rows at higher rates are a control.",
         agreement,
     )
 
