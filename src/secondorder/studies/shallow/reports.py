@@ -132,10 +132,10 @@ def beside_our_table(runs: pd.DataFrame) -> str:
     if long.empty:
         return f"{reported} We have no runs that are long enough to compare."
     lines = [
-        f"{reported} Here we count the intervals, out of four, that each layout wins. The *gap* is "
-        "the sequential layout's validation loss over its training loss, from the first interval "
-        "to the last.\n",
-        "| data | means | sequential trains better | parallel validates better | gap |",
+        f"{reported} Here we count the intervals, out of four, that the sequential layout wins in "
+        "*training* and that the parallel one wins in *validation*. The *gap* is the sequential "
+        "layout's validation loss over its training loss, from the first interval to the last.\n",
+        "| data | means | training | validation | gap |",
         "| --- | --- | --: | --: | --: |",
     ]
     for dataset, found in long.groupby("dataset"):
