@@ -14,8 +14,8 @@ from secondorder.studies import published
 from secondorder.studies.shallow.claims import ALIKE
 from secondorder.studies.shallow.evidence import Statistic, change, layout_ratio
 from secondorder.studies.shallow.grid import DATASETS
-from secondorder.studies.shallow.sizes import PUBLISHED, Size
-from secondorder.studies.shallow.tables import intervals, largest
+from secondorder.studies.shallow.sizes import PUBLISHED
+from secondorder.studies.shallow.tables import intervals, largest_long
 
 LOWER, HIGHER = (0, 1), (1, math.inf)
 
@@ -92,8 +92,7 @@ REPORTS = {
 
 def beside_ours(part: str, runs: pd.DataFrame) -> str:
     """A Markdown list of the reports on one figure, each with what our largest runs show."""
-    long = largest(runs)
-    long = long[long["size"] != Size.SHORT]
+    long = largest_long(runs)
     if long.empty:
         reported = "\n".join(f"- *{report.text}*" for report in REPORTS[part])
         return f"Our runs are too short to compare with the dissertation's reports:\n\n{reported}"
@@ -127,8 +126,7 @@ def beside_our_table(runs: pd.DataFrame) -> str:
         "The dissertation reads from this table that the sequential layout trains better, that the "
         "parallel one validates better, and that the two losses draw together as $Q$ grows."
     )
-    long = largest(runs)
-    long = long[long["size"] != Size.SHORT]
+    long = largest_long(runs)
     if long.empty:
         return f"{reported} We have no runs that are long enough to compare."
     lines = [

@@ -67,19 +67,23 @@ def by_seed(runs: pd.DataFrame, column: str) -> pd.Series:
     return np.exp(np.log(runs[column]).groupby(runs["seed"]).mean())
 
 
+def _row_per_loss(runs: pd.DataFrame, kept: list[str]) -> pd.DataFrame:
+    tidy = runs.melt(kept, list(LOSSES), "images", "loss")
+    return tidy.assign(images=tidy["images"].map(LOSSES))
+
+
 def losses(runs: pd.DataFrame) -> pd.DataFrame:
     """What Figures 5.3 to 5.5 draw: a row for each run's training loss, and one for validation."""
     runs = sized(runs.assign(ratio=runs["depth"] / runs["filters"]))
     settings = ["panel", "dataset", "size", "layout", "depth", "filters", "ratio", "q", "seed"]
-    tidy = runs.melt([*settings, "val_accuracy", "key"], list(LOSSES), "images", "loss")
-    return tidy.assign(images=tidy["images"].map(LOSSES))
+    return _row_per_loss(runs, [*settings, "val_accuracy", "key"])
 
 
 def at_several_rates(runs: Runs) -> pd.DataFrame:
     """The long runs that differ in their rate: Table 5.2's, and the full-size two-layer pair."""
-    table, pair = largest(runs["table"]), select(sized(runs["rates"]), size=Size.PUBLISHED)
+    pair = select(sized(runs["rates"]), size=Size.PUBLISHED)
     pair = pair.assign(panel=[f"{name}, two layers" for name in pair["panel"]])
-    found = pd.concat([table[table["size"] != Size.SHORT], *[pair] * bool(len(pair))])
+    found = pd.concat([largest_long(runs["table"]), *[pair] * bool(len(pair))])
     return found[found.groupby("panel")["rate"].transform("nunique").to_numpy() > 1]
 
 
@@ -88,8 +92,7 @@ def losses_by_rate(runs: pd.DataFrame) -> pd.DataFrame:
     settings = ["panel", "dataset", "size", "layout", "rate"]
     means = runs.groupby(settings, sort=False)[list(LOSSES)].mean()
     means = means.assign(keys=keys(runs, *settings)).reset_index()
-    tidy = means.melt([*settings, "keys"], list(LOSSES), "images", "loss")
-    return tidy.assign(images=tidy["images"].map(LOSSES))
+    return _row_per_loss(means, [*settings, "keys"])
 
 
 def describe(runs: pd.DataFrame) -> str:
@@ -128,6 +131,12 @@ def largest(runs: pd.DataFrame) -> pd.DataFrame:
     """On each data set, the runs of the largest size."""
     runs = sized(runs)
     return runs[runs["size"] == runs.groupby("dataset")["size"].transform("first")]
+
+
+def largest_long(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs of the largest size, on the data sets that have more than short runs."""
+    runs = largest(runs)
+    return runs[runs["size"] != Size.SHORT]
 
 
 def ratios_by_filters() -> pd.DataFrame:
@@ -169,9 +178,8 @@ def intervals_beside_printed(runs: pd.DataFrame) -> pd.DataFrame:
     table = published.shallow().rename(columns={name: f"printed_{name}" for name in LOSSES})
     if runs.empty:
         return table.assign(train_loss=np.nan, val_loss=np.nan)
-    runs = largest(runs)
-    table = table.merge(intervals(runs), "outer", INTERVAL)
-    if (long := runs[runs["size"] != Size.SHORT])["rate"].nunique() > 1:
+    table = table.merge(intervals(largest(runs)), "outer", INTERVAL)
+    if (long := largest_long(runs))["rate"].nunique() > 1:
         means = intervals(select(long, rate=PUBLISHED["rate"]))[[*INTERVAL, *LOSSES]]
         table = table.merge(means, "left", INTERVAL, suffixes=("", "_at_1e_4"))
     return table
