@@ -33,9 +33,9 @@ decimal = None  # the decimal mark, point or comma; by default it is detected
 # %% tags=["hide-input"]
 from IPython.display import HTML, display
 
+from secondorder import compare as own_data
+from secondorder.compare import report as comparison
 from secondorder.publishing.chapter import Page, declared, say
-from secondorder.studies import own_data
-from secondorder.studies.own_data import report as comparison
 
 given = own_data.Parameters.parse(declared(globals(), own_data.Parameters.names()))
 problem = given.problem()
@@ -81,8 +81,8 @@ display(HTML(comparison.html_facts(problem)))
 # %% tags=["experiment"]
 import keras
 
+from secondorder import compare as own_data
 from secondorder.models.dense import restart
-from secondorder.studies import own_data
 
 inputs, *hidden, outputs = own_data.shapes(problem)["deep"]
 model = keras.Sequential(
@@ -179,8 +179,8 @@ print(f"About {float(f'{needed:.2g}'):,.0f} rows are needed, and there are {len(
 # %% tags=["solution"]
 import tempfile
 
+from secondorder import compare as own_data
 from secondorder.data import bundled
-from secondorder.studies import own_data
 
 patients = bundled.diabetes().sort_values("progression").assign(number=range(442))
 with tempfile.TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from secondorder.models.ratio import determination_ratio
     from secondorder.models.spectral import SpectralConv2D
     from secondorder.optim.api import fit, fit_residuals, minimize
-    from secondorder.optim.rmsprop import ClassicRMSprop
+    from secondorder.optim.methods.rmsprop import ClassicRMSprop
     from secondorder.optim.svd import svd_initialize
 
 __version__ = "0.1.0"
@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 _LAZY = {
-    "ClassicRMSprop": "optim.rmsprop",
+    "ClassicRMSprop": "optim.methods.rmsprop",
     "SpectralConv2D": "models.spectral",
     "determination_ratio": "models.ratio",
     "fit": "optim.api",
@@ -53,7 +53,7 @@ _LAZY = {
 def _register_with_keras(keras: object) -> None:
     """Let Keras load saved models that hold our layer or our optimiser."""
     import_module("secondorder.models.spectral")
-    import_module("secondorder.optim.rmsprop")
+    import_module("secondorder.optim.methods.rmsprop")
 
 
 # This runs now if Keras is loaded, and otherwise when somebody imports it.

@@ -142,6 +142,6 @@ def verify(studies: tuple[str, ...], data: Path | None) -> None:
 )
 def compare(out: Path, **options: object) -> None:
     """Fit a shallow and a deep network of equal size to the table in FILE, of up to 20 MB."""
-    from secondorder.studies.own_data import command
+    from secondorder.compare import command
 
     command.run(options, out)

@@ -9,18 +9,14 @@ import keras
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from secondorder.optim import arrays, habits
-from secondorder.optim.arrays import Arrays
-from secondorder.optim.callbacks import KerasCallbacks
-from secondorder.optim.descent import descent_loop
-from secondorder.optim.driver import Observer, Run, Watch
-from secondorder.optim.engine import Engine, JitCompile, choose_engine
-from secondorder.optim.first_order import first_order_loop
-from secondorder.optim.float32 import true_float32
-from secondorder.optim.losses import Losses
-from secondorder.optim.network import NetworkObjective, floatx
-from secondorder.optim.objective import FunctionObjective, Objective
-from secondorder.optim.residuals import ResidualObjective, Residuals, functions_inlined
+from secondorder.optim.methods.first_order import first_order_loop
+from secondorder.optim.objectives import arrays, habits
+from secondorder.optim.objectives.arrays import Arrays
+from secondorder.optim.objectives.function import FunctionObjective, Objective
+from secondorder.optim.objectives.losses import Losses
+from secondorder.optim.objectives.network import NetworkObjective, floatx
+from secondorder.optim.objectives.residuals import ResidualObjective, Residuals, functions_inlined
+from secondorder.optim.objectives.supervised import ModelObjective
 from secondorder.optim.result import Progress, Result
 from secondorder.optim.settings import (
     FIRST_ORDER,
@@ -31,7 +27,11 @@ from secondorder.optim.settings import (
     Search,
     whole,
 )
-from secondorder.optim.supervised import ModelObjective
+from secondorder.optim.solver.callbacks import KerasCallbacks
+from secondorder.optim.solver.descent import descent_loop
+from secondorder.optim.solver.driver import Observer, Run, Watch
+from secondorder.optim.solver.engine import Engine, JitCompile, choose_engine
+from secondorder.optim.solver.float32 import true_float32
 
 Method: TypeAlias = str | Descent | keras.optimizers.Optimizer
 Callback: TypeAlias = Callable[[Progress], object]

@@ -9,11 +9,11 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
-    from secondorder.optim.directions import Directions
-    from secondorder.optim.kronecker import Preconditioner
-    from secondorder.optim.line import Allowance, Found, Line
-    from secondorder.optim.objective import Objective
+    from secondorder.optim.linesearch.interface import Allowance, Found, Line
+    from secondorder.optim.methods import Directions
+    from secondorder.optim.objectives.function import Objective
     from secondorder.optim.ops import Tensor
+    from secondorder.optim.preconditioners.kronecker import Preconditioner
 
 FIRST_ORDER = ("sgd", "rmsprop", "adadelta", "adam")
 DEFAULT_GRADIENTS = 2000
@@ -53,7 +53,7 @@ class CG(Descent):
     """Nonlinear conjugate gradient: Polak-Ribière+, restarted when it stops descending."""
 
     def directions(self) -> Directions:
-        from secondorder.optim.directions.cg import ConjugateGradient
+        from secondorder.optim.methods.cg import ConjugateGradient
 
         return ConjugateGradient()
 
@@ -85,13 +85,13 @@ class PCG(Descent):
         object.__setattr__(self, "refresh", whole("refresh", self.refresh))
 
     def directions(self) -> Directions:
-        from secondorder.optim.directions.predicting_cg import PredictingConjugateGradient
+        from secondorder.optim.methods.pcg import PredictingConjugateGradient
 
         return PredictingConjugateGradient()
 
     def preconditioner(self, objective: Objective) -> Preconditioner:
-        from secondorder.optim.dense_factors import dense_factors
-        from secondorder.optim.probed_factors import ProbedFactors
+        from secondorder.optim.preconditioners.estimated import ProbedFactors
+        from secondorder.optim.preconditioners.exact import dense_factors
 
         exact = dense_factors(objective, self.damping, self.refresh) if self.exact else None
         return exact or ProbedFactors(objective, self.damping, self.refresh)
@@ -111,7 +111,7 @@ class LBFGS(Descent):
         object.__setattr__(self, "memory", whole("memory", self.memory))
 
     def directions(self) -> Directions:
-        from secondorder.optim.directions.lbfgs import LimitedMemoryBFGS
+        from secondorder.optim.methods.lbfgs import LimitedMemoryBFGS
 
         return LimitedMemoryBFGS(self.memory)
 
@@ -146,7 +146,7 @@ class PLBFGS(Descent):
         return LBFGS(self.memory).directions()
 
     def preconditioner(self, objective: Objective) -> Preconditioner:
-        from secondorder.optim.probed_factors import ProbedFactors
+        from secondorder.optim.preconditioners.estimated import ProbedFactors
 
         return ProbedFactors(objective, self.damping, self.refresh)
 
@@ -186,7 +186,7 @@ class Wolfe:
             _between("slope_rtol", self.slope_rtol, self.decrease_rtol, 1)
 
     def search(self, line: Line, first_step: Tensor, left: Allowance, slope_rtol: float) -> Found:
-        from secondorder.optim.wolfe import wolfe
+        from secondorder.optim.linesearch.wolfe import wolfe
 
         return wolfe(line, first_step, left, self.slope_rtol or slope_rtol, self.decrease_rtol)
 
@@ -211,7 +211,7 @@ class Brent:
             _between("first_step", self.first_step, 0, math.inf)
 
     def search(self, line: Line, first_step: Tensor, left: Allowance, slope_rtol: float) -> Found:
-        from secondorder.optim.brent import brent
+        from secondorder.optim.linesearch.brent import brent
 
         return brent(line, self.first_step or first_step, left, self.tolerance)
 

@@ -12,11 +12,12 @@ from typing import Any
 from dask.system import CPU_COUNT
 from filelock import FileLock, Timeout
 
+from secondorder import compare as own_data
 from secondorder.publishing import results, site
 from secondorder.publishing.execution import BuildError, execute_all, parameters_of
 from secondorder.publishing.repository import Repository
 from secondorder.runs.devices import Hardware
-from secondorder.studies import CHAPTERS, STUDIES, own_data
+from secondorder.studies import CHAPTERS, STUDIES
 from secondorder.studies.parameters import ParameterError, refuse_unknown
 from secondorder.studies.study import Study
 

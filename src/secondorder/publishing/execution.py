@@ -46,8 +46,8 @@ def source_of(name: str) -> Path:
 
 
 def parameters_of(name: str) -> type[Parameters]:
-    folder = WITHOUT_RECORDS.get(name, name[3:])
-    return import_module(f"secondorder.studies.{folder}.grid").Parameters
+    folder = WITHOUT_RECORDS.get(name, f"studies.{name[3:]}")
+    return import_module(f"secondorder.{folder}.grid").Parameters
 
 
 def execute(

@@ -15,5 +15,5 @@ CHAPTERS = (
     "07_your_data",
 )
 # These chapters compute in their own process and keep no records. Each names its folder.
-WITHOUT_RECORDS = {"cg_tutorial": "cg_tutorial", "07_your_data": "own_data"}
+WITHOUT_RECORDS = {"cg_tutorial": "studies.cg_tutorial", "07_your_data": "compare"}
 STUDIES = tuple(chapter[3:] for chapter in CHAPTERS if chapter not in WITHOUT_RECORDS)

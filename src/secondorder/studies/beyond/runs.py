@@ -106,7 +106,7 @@ class Race(Spec):
         return 10 * len(set(self.methods) & set(ON_JAX)) + len(self.methods) * self.budget * each
 
     def _enter_ours(self, method: Method, problem: Problem, target: float, clock: Clock) -> Entry:
-        from secondorder.optim import cache
+        from secondorder.optim.objectives import cache
 
         def call(**options: Any) -> tuple[Any, float]:
             options |= {"method": str(method), "max_gradients": self.budget}

@@ -1,0 +1,1 @@
+"""Line searches, which choose the length of a step along a direction."""

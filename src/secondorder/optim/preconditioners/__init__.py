@@ -1,0 +1,1 @@
+"""Kronecker-factored preconditioners, with exact or with estimated factors."""

@@ -1,0 +1,1 @@
+"""The loop, its stopping tests and callbacks, and the choice of how it is computed."""
