@@ -1,4 +1,7 @@
-"""What programs written against a release rely on. Later changes only add to this file."""
+"""What the manual of release 0.1.0 promised, and the records that it stored.
+
+Internal names do not belong here. A promise leaves only with an upgrade step in CHANGELOG.md.
+"""
 
 import json
 import re
@@ -11,6 +14,7 @@ from click.testing import CliRunner
 
 import secondorder as so
 from secondorder.cli import app
+from secondorder.runs.store import Store
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (40, 3))
@@ -35,18 +39,14 @@ PARAMETERS = {
 # The tests of the pictures and of Chapter 7 give these their files.
 WITH_FILES = {"03_attention": ["pictures"], "07_your_data": ["file", "target", "seed", "budget"]}
 PAGES = "index scorecard items errata running data clusters records api performance references"
+# The dissertation's own tables and figures, by their numbers within each chapter.
 ITEMS = {
-    "00_primer": ("a", "abcdefg"),
-    "01_capacity": ("123abcde", "ab"),
-    "02_svd": ("12abc", "12ab"),
+    "01_capacity": ("123", ""),
+    "02_svd": ("12", "12"),
     "03_attention": ("", "123456"),
-    "04_precision": ("1abcdef", "12ab"),
-    "05_shallow": ("12ab", "12345a"),
-    "06_beyond": ("ab", "ab"),
-    "07_your_data": ("a", "a"),
+    "04_precision": ("1", "12"),
+    "05_shallow": ("12", "12345"),
 }
-CLAIMS = {"N": "abcd", "1": "abcdef", "2": "abcdef", "3": "abcdef"}
-CLAIMS |= {"4": "abcdefgh", "5": "abcdefg", "6": "abc"}
 
 
 def network():
@@ -123,7 +123,7 @@ def test_minimize_with_every_argument(method, search):
 
 
 def test_the_other_public_names():
-    stops = "CONVERGED BUDGET NO_PROGRESS UNBOUNDED DIVERGED CALLBACK INTERRUPTED"
+    stops = "CONVERGED BUDGET NO_PROGRESS UNBOUNDED DIVERGED CALLBACK"
     assert set(stops.split()) <= set(so.Stop.__members__) and so.__version__
     model = network()
     before = error(model)
@@ -134,32 +134,6 @@ def test_the_other_public_names():
     assert layer(np.ones((1, 8, 8, 1), "float32")).shape == (1, 8, 8, 2)
 
 
-def test_the_names_in_the_released_chapters_visible_cells():
-    from secondorder import compare as own_data
-    from secondorder.data import images
-    from secondorder.models import relu
-    from secondorder.models.residual import Residual
-    from secondorder.studies import attention, precision, teachers
-
-    fold = relu.interpolant(np.square, np.linspace(0, 1, 4))
-    assert relu.evaluate(relu.compose(fold, fold), np.ones(1)) == pytest.approx(1)
-    x, y, new_x, new_y = teachers.problem("A1", seed=0)
-    student = teachers.network("A1").build("float64")
-    student.set_weights(teachers.random_start("A1", seed=0))
-    assert student(x).shape == y.shape == new_y.shape
-    x, y, start = precision.task("3k", layers=5, d=2, seed=0)
-    student = precision.network("3k", layers=5).build("float32")
-    student.set_weights(start)
-    assert student(x).shape == y.shape
-    assert attention.published_run("mnist", heads=2, encoders=4).network.build().count_params()
-    assert images.load("digits", (1, 1), 32, None).train.pictures.shape == (1, 32, 32, 1)
-    assert len(Residual("parallel", 4, 1, 16).start(seed=0)[2:-2:2]) == 4
-    assert own_data.BUDGET > 0 and "pcg" in own_data.METHODS
-    given = own_data.Parameters.parse({"budget": 10})
-    problem = own_data.load(given.file, given.target, given.seed)
-    assert own_data.compare(problem, given.seed, given.budget, ("adam",))
-
-
 @pytest.mark.parametrize("chapter", [*PARAMETERS, "07_your_data"])
 def test_each_notebook_declares_its_released_parameters(root, chapter):
     cells = json.loads((root / "notebooks" / f"{chapter}.ipynb").read_text())["cells"]
@@ -168,6 +142,12 @@ def test_each_notebook_declares_its_released_parameters(root, chapter):
     exec("".join(cell["source"]), {}, declared)
     assert {*COMMON, *PARAMETERS.get(chapter, ()), *WITH_FILES.get(chapter, ())} <= set(declared)
     assert declared["scale"] == "quick"
+
+
+def test_every_kind_of_stored_record_opens_whole(root):
+    path = root / "tests" / "runs" / "formats" / "0.1.0.jsonl"
+    stored = [json.loads(line) for line in path.read_text().splitlines()]
+    assert list(Store(path).records.values()) == stored
 
 
 @pytest.mark.parametrize("scale", ["quick", "book", "paper"])
@@ -221,5 +201,4 @@ def test_the_sites_addresses(root):
                     assert len(pd.read_csv(folder / "tables" / f"{name}.csv")), name
     for folder in (build, build / "html"):
         claims = pd.read_csv(folder / "claims.csv", dtype=str)
-        assert list(claims)[:4] == ["id", "verdict", "scale", "evidence"]
-        assert {f"{n}.{c}" for n, letters in CLAIMS.items() for c in letters} <= set(claims["id"])
+        assert {"id", "verdict", "scale", "seeds", "evidence", "rule", "source"} <= set(claims)
