@@ -53,7 +53,9 @@ class Environment(Spec):
 
     def run(self, context):
         time.sleep(0.2)
-        return Outcome({"process": os.getpid(), "value": os.getenv(self.name)}, "")
+        return Outcome(
+            {"process": os.getpid(), "value": os.getenv(self.name), "threads": context.threads}, ""
+        )
 
 
 class Parameters(p.Parameters):

@@ -78,6 +78,18 @@ def test_a_sweep_gives_each_gpu_a_worker_and_leaves_the_environment(driver, monk
     assert "Device: 2 × NVIDIA A100, with 2 workers.\n" in capfd.readouterr().err
 
 
+@pytest.mark.parametrize("workers, threads", [(None, 8), (1, 1)])
+def test_a_lone_run_gets_the_idle_cores_unless_workers_were_given(monkeypatch, workers, threads):
+    monkeypatch.setattr(cluster, "CPU_COUNT", 8)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    records = []
+    sweep([Environment(0, "")], records.append, Context(), workers)
+    assert records[0]["measurements"]["threads"] == threads
+    assert records[0]["provenance"]["device"].startswith("CPU")  # and no framework was loaded
+    assert "keras" not in records[0]["provenance"]["versions"]
+    assert [cluster.threads_per_run(2, runs) for runs in (2, 7, 8)] == [4, 4, 1]
+
+
 def test_a_run_is_in_true_float32_and_the_users_setting_returns(monkeypatch):
     import jax
     import tensorflow as tf

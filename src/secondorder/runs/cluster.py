@@ -55,6 +55,11 @@ def default_workers(hardware: Hardware) -> int:
     return len(hardware.gpus) or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
 
 
+def threads_per_run(workers: int, runs: int) -> int:
+    """A sweep with fewer runs than cores shares the idle cores among its workers."""
+    return max(1, CPU_COUNT // workers) if runs < CPU_COUNT else 1
+
+
 @contextmanager
 def _environment_kept() -> Iterator[None]:
     """Dask hands variables to its workers by setting them in this process, and leaves them set."""

@@ -17,7 +17,7 @@ from secondorder.runs.quiet import import_quietly
 from secondorder.runs.spec import Context, Spec
 
 FORMAT = 1
-_LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax")
+_LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax", "numba")
 # Runs share cached models and measure the process's CPU time, so a process makes one at a time.
 _ONE_AT_A_TIME = threading.Lock()
 

@@ -21,6 +21,7 @@ class Context:
 
     data_dir: Path | None = None
     checkpoints: Path | None = None
+    threads: int = 1  # the cores that one run may use, where that leaves its numbers the same
 
     def checkpoint(self, spec: "Spec") -> Path | None:
         """Where a run keeps its state. A remote worker that cannot see the folder keeps none."""

@@ -4,6 +4,7 @@ import importlib.util
 import uuid
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from secondorder.runs.devices import Hardware, announce
@@ -87,9 +88,11 @@ def _on_cluster(
 ) -> Finished:
     from distributed import KilledWorker
 
-    from secondorder.runs.cluster import connect
+    from secondorder.runs.cluster import connect, threads_per_run
 
     with connect(workers, scheduler, len(specs)) as client:
+        if not workers and not scheduler:
+            context = replace(context, threads=threads_per_run(len(client.nthreads()), len(specs)))
         batches = [list(specs)]
         while batches:
             batch = batches.pop()
