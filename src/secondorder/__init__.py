@@ -1,7 +1,7 @@
 """Second-order training for Keras models, and the code behind the secondorder book.
 
-The names in ``__all__`` are the public interface. Each is loaded on first use, so importing the
-package imports neither TensorFlow nor Dask.
+The names in ``__all__`` are the public interface. Those that need TensorFlow are loaded on first
+use, so importing the package does not import it.
 """
 
 from importlib import import_module
@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from secondorder.optim.linesearch import Brent, Wolfe
+from secondorder.optim.methods.cg import CG
+from secondorder.optim.methods.lbfgs import LBFGS
+from secondorder.optim.methods.pcg import PCG
+from secondorder.optim.methods.plbfgs import PLBFGS
 from secondorder.optim.result import Progress, Result, Stop
-from secondorder.optim.settings import CG, LBFGS, PCG, PLBFGS, Brent, Wolfe
 
 if TYPE_CHECKING:
     from secondorder.models.ratio import determination_ratio

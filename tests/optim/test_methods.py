@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import secondorder as so
-from secondorder.optim.settings import METHODS, SEARCHES
+from secondorder.optim.linesearch import SEARCHES
+from secondorder.optim.methods import METHODS
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 5)) * np.geomspace(0.3, 3, 5)

@@ -6,17 +6,38 @@ it can be traced into one compiled loop. Conditions are scalars.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import tensorflow as tf
-
-Tensor: TypeAlias = tf.Tensor  # or a NumPy array, in a loop that Python runs
 
 
-def _either(on_arrays: Callable[..., Any], on_tensors: Callable[..., Any]) -> Callable[..., Any]:
+class _LazyTensorFlow:
+    """Imports TensorFlow on first use, so that importing a method does not."""
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, getattr(import_module("tensorflow"), name))
+        return getattr(self, name)
+
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    Tensor: TypeAlias = tf.Tensor  # or a NumPy array, in a loop that Python runs
+else:
+    tf, Tensor = _LazyTensorFlow(), Any
+
+
+def _either(on_arrays: Callable[..., Any], on_tensors: Callable[..., Any] | str) -> Any:
+    """Choose by the first argument's type. A string names one of TensorFlow's functions."""
+
     def dispatch(first: Any, *rest: Any) -> Any:
-        return (on_tensors if isinstance(first, tf.Tensor) else on_arrays)(first, *rest)
+        if not isinstance(first, tf.Tensor):
+            return on_arrays(first, *rest)
+        function = (
+            operator.attrgetter(on_tensors)(tf) if isinstance(on_tensors, str) else on_tensors
+        )
+        return function(first, *rest)
 
     return dispatch
 
@@ -30,26 +51,26 @@ def _overwrite_row(matrix: np.ndarray, row: int, value: np.ndarray) -> np.ndarra
     return matrix
 
 
-where = _either(_pick, tf.where)
+where = _either(_pick, "where")
 # `where` over two equal structures of tensors.
 choose = _either(_pick, lambda c, *both: tf.nest.map_structure(lambda *v: tf.where(c, *v), *both))
 # `where` for two functions, of which only one runs.
-cond = _either(lambda condition, yes, no: yes() if condition else no(), tf.cond)
-equal = _either(operator.eq, tf.equal)
-maximum = _either(np.maximum, tf.maximum)
-minimum = _either(np.minimum, tf.minimum)
-clip = _either(lambda x, low, high: np.maximum(np.minimum(x, high), low), tf.clip_by_value)
-sqrt = _either(np.sqrt, tf.sqrt)
-sign = _either(np.sign, tf.sign)
-is_finite = _either(np.isfinite, tf.math.is_finite)
-is_inf = _either(np.isinf, tf.math.is_inf)
+cond = _either(lambda condition, yes, no: yes() if condition else no(), "cond")
+equal = _either(operator.eq, "equal")
+maximum = _either(np.maximum, "maximum")
+minimum = _either(np.minimum, "minimum")
+clip = _either(lambda x, low, high: np.maximum(np.minimum(x, high), low), "clip_by_value")
+sqrt = _either(np.sqrt, "sqrt")
+sign = _either(np.sign, "sign")
+is_finite = _either(np.isfinite, "math.is_finite")
+is_inf = _either(np.isinf, "math.is_inf")
 largest = _either(lambda x: np.abs(x).max(), lambda x: tf.reduce_max(tf.abs(x)))
-norm = _either(np.linalg.norm, tf.norm)
+norm = _either(np.linalg.norm, "norm")
 dot = _either(np.dot, lambda a, b: tf.reduce_sum(a * b))
-times_vector = _either(np.dot, tf.linalg.matvec)
+times_vector = _either(np.dot, "linalg.matvec")
 vector_times = _either(np.dot, lambda vector, matrix: tf.matmul(vector[None], matrix)[0])
 times_transposed = _either(lambda a, b: a @ b.T, lambda a, b: tf.matmul(a, b, transpose_b=True))
-reshape = _either(lambda x, shape: x.reshape(shape), tf.reshape)
+reshape = _either(lambda x, shape: x.reshape(shape), "reshape")
 # The old matrix must not be used again: NumPy writes into it.
 with_row = _either(_overwrite_row, lambda m, row, v: tf.tensor_scatter_nd_update(m, [[row]], [v]))
 

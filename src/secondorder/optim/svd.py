@@ -10,10 +10,10 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from secondorder.optim.api import fit
+from secondorder.optim.checks import whole
 from secondorder.optim.objectives.arrays import examples
 from secondorder.optim.objectives.stack import Block, NotAStack, dense_stack
 from secondorder.optim.regression import low_rank_regression
-from secondorder.optim.settings import whole
 
 Layer = tuple[np.ndarray, np.ndarray]  # kernel and bias
 

@@ -1,4 +1,4 @@
-"""One name, colour and marker for each method, in every figure of the book."""
+"""The book's figure style, its legends, and the keywords that draw a method in its look."""
 
 import io
 import warnings
@@ -12,54 +12,40 @@ import seaborn as sns
 from matplotlib.lines import Line2D
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
+from secondorder.report.looks import (  # noqa: F401 (the notebooks take every colour from here)
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    LOOKS,
+    NAMES,
+    ORANGE,
+    PALETTE,
+    PURPLE,
+    SKY,
+    VERMILION,
+)
 from secondorder.report.tables import TOLERANCE
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PURPLE, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#8C8C8C", "#000000"
-
-# A peer shares the colour of the method that it implements, and differs in its dashes.
-_METHODS = {
-    "start": ("start", BLACK, "-", "x"),
-    "sgd": ("SGD", GREY, "-", "v"),
-    "adadelta": ("Adadelta", SKY, "-", "^"),
-    "rmsprop": ("RMSprop", ORANGE, "-", "s"),
-    "adam": ("Adam", PURPLE, "-", "P"),
-    "minibatch-adam": ("mini-batch Adam", PURPLE, "--", "X"),
-    "cg": ("CG", BLUE, "-", "o"),
-    "cg-brent": ("CG with Brent", BLACK, "-", "h"),
-    "scipy-cg": ("SciPy CG", BLUE, "--", "o"),
-    "pcg": ("PCG", VERMILION, "-", "D"),
-    "plbfgs": ("PLBFGS", ORANGE, "-", "d"),
-    "kfac": ("K-FAC", VERMILION, ":", "D"),
-    "levenberg-marquardt": ("Levenberg–Marquardt", BLACK, "--", "p"),
-    "lbfgs": ("L-BFGS", GREEN, "-", "*"),
-    "scipy-lbfgs": ("SciPy L-BFGS-B", GREEN, "--", "*"),
-    "optax-lbfgs": ("optax L-BFGS", GREEN, ":", "*"),
-}
 LAYOUT_COLORS = {"sequential": VERMILION, "parallel": BLUE}
-NAMES = {method: style[0] for method, style in _METHODS.items()}
-
-# For seaborn's ``palette``: a method's colour, under its name in a spec and its name in a legend.
-PALETTE = {name: look[1] for method, look in _METHODS.items() for name in (method, look[0])}
 _DASHES = {"-": "", "--": (4, 1.5), ":": (1, 1.5), "-.": (4, 1.5, 1, 1.5)}
 
 
 def by_method(frame: pd.DataFrame, column: str = "method") -> dict[str, Any]:
     """Keywords with which seaborn's line plots colour, dash and name the methods in ``column``."""
     names = frame[column].map(lambda method: NAMES[method]).to_numpy()
-    dashes = {look[0]: _DASHES[look[2]] for look in _METHODS.values()}
+    dashes = {look[0]: _DASHES[look[2]] for look in LOOKS.values()}
     return {"hue": names, "style": names, "palette": PALETTE, "dashes": dashes}
 
 
 def line(method: str, **changes: Any) -> dict[str, Any]:
     """Matplotlib's keywords for a method's curve."""
-    label, color, dashes, _ = _METHODS[method]
+    label, color, dashes, _ = LOOKS[method]
     return {"label": label, "color": color, "linestyle": dashes} | changes
 
 
 def dots(method: str, **changes: Any) -> dict[str, Any]:
-    return line(method, linestyle="none", marker=_METHODS[method][3]) | changes
+    return line(method, linestyle="none", marker=LOOKS[method][3]) | changes
 
 
 def png(figure: Any) -> bytes:

@@ -2,8 +2,13 @@
 
 from enum import StrEnum
 
+from secondorder.optim.methods import METHODS
+from secondorder.report import looks
+
 
 class Method(StrEnum):
+    """The methods that the studies' own code names, and every other one in the registry."""
+
     NONE = "none"  # the start alone
     SGD = "sgd"
     ADADELTA = "adadelta"
@@ -21,6 +26,16 @@ class Method(StrEnum):
     OPTAX_LBFGS = "optax-lbfgs"
     KFAC = "kfac"
     LEVENBERG_MARQUARDT = "levenberg-marquardt"
+
+    _ignore_ = "registered"
+    for registered in METHODS:
+        if registered.upper() not in vars():
+            vars()[registered.upper()] = registered
+
+
+# What a chapter's `methods` parameter offers beside the chapter's own methods.
+REGISTERED = tuple(map(Method, METHODS))
+looks.add(METHODS)
 
 
 # Enter a method here with a higher number whenever a change alters its results. The number is in

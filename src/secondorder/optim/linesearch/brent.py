@@ -5,12 +5,14 @@ where that vertex cannot be trusted. One gradient is computed, at the chosen ste
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Allowance, Found, Line
+from secondorder.optim.checks import between
+from secondorder.optim.linesearch.interface import Line, SearchBudget, SearchResult
 from secondorder.optim.ops import Tensor, choose, count, dot
 
 GOLDEN_GROWTH = (1 + math.sqrt(5)) / 2
@@ -123,31 +125,52 @@ def _shrink(
     return ops.repeat(unfinished, refine, start)
 
 
-def brent(line: Line, first_step: Tensor | float, allowance: Allowance, tolerance: float) -> Found:
-    """Search ``line``. It fails unless some trial's loss is strictly lower than the start's."""
-    first_step = first_step + ops.full(line.loss, 0)
-    forwards_left = ops.maximum(allowance.equivalent_epochs - 2, 0)  # two pay for the gradient
-    trials, a, b, c = _bracket(line, first_step, ops.minimum(forwards_left, MAX_BRACKET_TRIALS))
-    falling = c.loss < b.loss
-    left, right = ops.minimum(a.step, c.step), ops.maximum(a.step, c.step)
-    second, third = choose(a.loss < c.loss, (a, c), (c, a))
-    best = choose(c.loss < b.loss, c, b)
-    start = _Interval(trials, left, right, best, second, third, right - left, right - left)
-    # A relative tolerance cannot end the search at step 0, so it has an absolute floor.
-    floor = float(ops.finfo(line.loss).eps) ** 2 * first_step
-    limit = ops.where(falling, trials, ops.minimum(forwards_left, MAX_TRIALS))
-    end = _shrink(line, start, tolerance, floor, limit)
+@dataclass(frozen=True)
+class Brent:
+    """Bracketing and Brent's search, as in the dissertation. Every trial costs a forward pass.
 
-    lower = end.best.loss < line.loss
-    gradient = ops.cond(
-        lower, lambda: line.value_and_gradient(end.best.step)[1], lambda: line.gradient
-    )
-    slope = dot(gradient, line.direction)
-    point = choose(
-        lower & ops.is_finite(slope),
-        (end.best.step, end.best.loss, gradient, slope),
-        (ops.full(line.loss, 0), line.loss, line.gradient, line.slope),
-    )
-    overflowed = end.best.loss < -(float(ops.finfo(line.loss).max) ** 0.75)
-    unbounded = (falling & (trials >= MAX_BRACKET_TRIALS)) | overflowed
-    return Found._make([*point, count(lower), end.trials, unbounded])
+    Args:
+        tolerance: The bracket shrinks until the step is known to this relative precision.
+        first_step: The bracket grows from the steps 0 and this one. ``None`` takes a guess from
+            the previous iteration.
+    """
+
+    tolerance: float = 0.1
+    first_step: float | None = 1.0
+    least_epochs: ClassVar[int] = 3
+
+    def __post_init__(self) -> None:
+        between("tolerance", self.tolerance, 0, 1)
+        if self.first_step is not None:
+            between("first_step", self.first_step, 0, math.inf)
+
+    def search(
+        self, line: Line, first_step: Tensor, left: SearchBudget, slope_rtol: float
+    ) -> SearchResult:
+        """Search ``line``. It fails unless some trial's loss is strictly lower than the start's."""
+        first_step = (self.first_step or first_step) + ops.full(line.loss, 0)
+        forwards_left = ops.maximum(left.equivalent_epochs - 2, 0)  # two pay for the gradient
+        trials, a, b, c = _bracket(line, first_step, ops.minimum(forwards_left, MAX_BRACKET_TRIALS))
+        falling = c.loss < b.loss
+        low, high = ops.minimum(a.step, c.step), ops.maximum(a.step, c.step)
+        second, third = choose(a.loss < c.loss, (a, c), (c, a))
+        best = choose(c.loss < b.loss, c, b)
+        start = _Interval(trials, low, high, best, second, third, high - low, high - low)
+        # A relative tolerance cannot end the search at step 0, so it has an absolute floor.
+        floor = float(ops.finfo(line.loss).eps) ** 2 * first_step
+        limit = ops.where(falling, trials, ops.minimum(forwards_left, MAX_TRIALS))
+        end = _shrink(line, start, self.tolerance, floor, limit)
+
+        lower = end.best.loss < line.loss
+        gradient = ops.cond(
+            lower, lambda: line.value_and_gradient(end.best.step)[1], lambda: line.gradient
+        )
+        slope = dot(gradient, line.direction)
+        point = choose(
+            lower & ops.is_finite(slope),
+            (end.best.step, end.best.loss, gradient, slope),
+            (ops.full(line.loss, 0), line.loss, line.gradient, line.slope),
+        )
+        overflowed = end.best.loss < -(float(ops.finfo(line.loss).max) ** 0.75)
+        unbounded = (falling & (trials >= MAX_BRACKET_TRIALS)) | overflowed
+        return SearchResult._make([*point, count(lower), end.trials, unbounded])

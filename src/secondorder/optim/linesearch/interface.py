@@ -1,7 +1,7 @@
 """What a line search is given, and what it returns."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from secondorder.optim.ops import Tensor
 
@@ -17,14 +17,14 @@ class Line(NamedTuple):
     slope: Tensor
 
 
-class Allowance(NamedTuple):
+class SearchBudget(NamedTuple):
     """What a search may spend at most. A gradient is also two equivalent epochs."""
 
     gradients: Tensor
     equivalent_epochs: Tensor
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """The chosen step, which is 0 where the search failed, and what it cost."""
 
     step: Tensor
@@ -34,3 +34,18 @@ class Found(NamedTuple):
     gradients: Tensor
     forwards: Tensor
     unbounded: Tensor
+
+
+@runtime_checkable
+class LineSearch(Protocol):
+    """A line search with its settings. ``SEARCHES`` gives each a name."""
+
+    least_epochs: ClassVar[int]  # what its cheapest successful search costs
+
+    def search(
+        self, line: Line, first_step: Tensor, left: SearchBudget, slope_rtol: float
+    ) -> SearchResult:
+        """Choose a step within the costs that are ``left``; the step 0 reports a failure.
+
+        ``first_step`` and ``slope_rtol`` are the method's suggestions.
+        """

@@ -5,12 +5,14 @@ loss differences drown in rounding it judges a step by its slope alone, which is
 Wolfe test of Hager and Zhang.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Allowance, Found, Line
+from secondorder.optim.checks import between
+from secondorder.optim.linesearch.interface import Line, SearchBudget, SearchResult
 from secondorder.optim.ops import Tensor, choose, count, dot
 
 MAX_TRIALS = 40
@@ -33,7 +35,7 @@ class _State(NamedTuple):
     high: Point  # beyond the minimum; its step is infinite until there is a bracket
     best: Point
     gradient: Tensor  # at best
-    bottomless: Tensor
+    unbounded: Tensor
 
 
 def _minimiser(a: Point, b: Point, noise: Tensor) -> Tensor:
@@ -67,48 +69,70 @@ def _next_step(before: Point, low: Point, high: Point, noise: Tensor) -> Tensor:
     return ops.where(ops.is_finite(high.step), inside, ahead)
 
 
-def wolfe(
-    line: Line, first_step: Tensor, left: Allowance, slope_rtol: float, decrease_rtol: float
-) -> Found:
-    """Search ``line``. Short of the conditions, return the lowest point that was seen."""
-    infinity = ops.full(line.loss, np.inf)
-    noise = float(ops.finfo(line.loss).eps) ** (2 / 3) * abs(line.loss)
-    origin = Point(ops.full(line.loss, 0), line.loss, line.slope)
-    limit = ops.minimum(ops.minimum(left.gradients, left.equivalent_epochs // 2), MAX_TRIALS)
+@dataclass(frozen=True)
+class Wolfe:
+    """A line search for the strong Wolfe conditions. Every trial costs a gradient.
 
-    def attempt(state: _State) -> _State:
-        loss, gradient = line.value_and_gradient(state.step)
-        slope = dot(gradient, line.direction)
-        finite = ops.is_finite(loss) & ops.is_finite(slope)
-        trial = Point(state.step, ops.where(finite, loss, infinity), slope)
+    Where rounding hides the change of the loss, it judges a step by the slope alone.
 
-        promised = trial.step * line.slope
-        drowned = (-promised <= 10 * noise) & (trial.loss <= line.loss + noise)
-        lower = (trial.loss <= line.loss + decrease_rtol * promised) | drowned
-        accepted = lower & (abs(slope) <= -slope_rtol * line.slope)
-        descending = lower & (slope < 0) & (trial.loss <= state.low.loss + noise)
-        low, high = choose(descending, (trial, state.high), (state.low, trial))
-        keep = accepted | (trial.loss < state.best.loss)
-        best, gradient = choose(keep, (trial, gradient), (state.best, state.gradient))
-        kink = high.step - low.step <= min(KINK_WIDTH, slope_rtol / 10) * low.step
-        bottomless = ops.equal(loss, -infinity) & (best.step > 0)
-        step = ops.cond(
-            accepted, lambda: state.step, lambda: _next_step(state.low, low, high, noise)
+    Args:
+        slope_rtol: A step must bring the slope's size down to this share of its first value.
+            ``None`` leaves the choice to the method.
+        decrease_rtol: A step must lower the loss by this share of what the first slope promises.
+    """
+
+    slope_rtol: float | None = None
+    decrease_rtol: float = 1e-4
+    least_epochs: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        between("decrease_rtol", self.decrease_rtol, 0, 0.5)
+        if self.slope_rtol is not None:
+            between("slope_rtol", self.slope_rtol, self.decrease_rtol, 1)
+
+    def search(
+        self, line: Line, first_step: Tensor, left: SearchBudget, slope_rtol: float
+    ) -> SearchResult:
+        """Search ``line``. Short of the conditions, return the lowest point that was seen."""
+        slope_rtol = self.slope_rtol or slope_rtol
+        infinity = ops.full(line.loss, np.inf)
+        noise = float(ops.finfo(line.loss).eps) ** (2 / 3) * abs(line.loss)
+        origin = Point(ops.full(line.loss, 0), line.loss, line.slope)
+        limit = ops.minimum(ops.minimum(left.gradients, left.equivalent_epochs // 2), MAX_TRIALS)
+
+        def attempt(state: _State) -> _State:
+            loss, gradient = line.value_and_gradient(state.step)
+            slope = dot(gradient, line.direction)
+            finite = ops.is_finite(loss) & ops.is_finite(slope)
+            trial = Point(state.step, ops.where(finite, loss, infinity), slope)
+
+            promised = trial.step * line.slope
+            in_noise = (-promised <= 10 * noise) & (trial.loss <= line.loss + noise)
+            lower = (trial.loss <= line.loss + self.decrease_rtol * promised) | in_noise
+            accepted = lower & (abs(slope) <= -slope_rtol * line.slope)
+            descending = lower & (slope < 0) & (trial.loss <= state.low.loss + noise)
+            low, high = choose(descending, (trial, state.high), (state.low, trial))
+            keep = accepted | (trial.loss < state.best.loss)
+            best, gradient = choose(keep, (trial, gradient), (state.best, state.gradient))
+            kink = high.step - low.step <= min(KINK_WIDTH, slope_rtol / 10) * low.step
+            unbounded = ops.equal(loss, -infinity) & (best.step > 0)
+            step = ops.cond(
+                accepted, lambda: state.step, lambda: _next_step(state.low, low, high, noise)
+            )
+            done = accepted | kink | unbounded | ~ops.is_finite(step)
+            unbounded |= (
+                ~accepted
+                & ops.is_inf(high.step)
+                & (best.loss < line.loss - noise)
+                & ((state.trials + 1 >= MAX_TRIALS) | done)
+            )
+            return _State(state.trials + 1, done, step, low, high, best, gradient, unbounded)
+
+        no = np.False_
+        beyond = Point(infinity, infinity, infinity)
+        start = _State(count(0), no, first_step, origin, beyond, origin, line.gradient, no)
+        end = ops.repeat(lambda s: ~s.done & (s.trials < limit), attempt, start)
+        best = end.best
+        return SearchResult(
+            best.step, best.loss, end.gradient, best.slope, end.trials, count(0), end.unbounded
         )
-        done = accepted | kink | bottomless | ~ops.is_finite(step)
-        bottomless |= (
-            ~accepted
-            & ops.is_inf(high.step)
-            & (best.loss < line.loss - noise)
-            & ((state.trials + 1 >= MAX_TRIALS) | done)
-        )
-        return _State(state.trials + 1, done, step, low, high, best, gradient, bottomless)
-
-    no = np.False_
-    beyond = Point(infinity, infinity, infinity)
-    start = _State(count(0), no, first_step, origin, beyond, origin, line.gradient, no)
-    end = ops.repeat(lambda s: ~s.done & (s.trials < limit), attempt, start)
-    best = end.best
-    return Found(
-        best.step, best.loss, end.gradient, best.slope, end.trials, count(0), end.bottomless
-    )

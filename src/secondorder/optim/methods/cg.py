@@ -1,10 +1,11 @@
 """Nonlinear conjugate gradient (Nocedal and Wright, Numerical Optimization, section 5.2)."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Found
-from secondorder.optim.methods import Precondition, Proposal, unit_step
+from secondorder.optim.linesearch.interface import SearchResult
+from secondorder.optim.methods.interface import Descent, Precondition, Proposal, unit_step
 from secondorder.optim.ops import Tensor, choose, dot
 
 # CG restarts unless its direction keeps this share of the preconditioned gradient's slope. That is
@@ -37,8 +38,9 @@ class _Conjugate(NamedTuple):
     step: Tensor  # 0 before the first step and after a failed search
 
 
-class ConjugateGradient:
-    """Polak-Ribière+ directions, as the dissertation uses them."""
+@dataclass(frozen=True)
+class CG(Descent[_Conjugate]):
+    """Nonlinear conjugate gradient: Polak-Ribière+, restarted when it stops descending."""
 
     slope_rtol = 0.1
 
@@ -56,8 +58,8 @@ class ConjugateGradient:
         memory = _Conjugate(gradient, direction, norm, slope, step)
         return Proposal(direction, slope, step, ~known, memory)
 
-    def learn(self, memory: _Conjugate, gradient: Tensor, found: Found) -> _Conjugate:
+    def learn(self, memory: _Conjugate, gradient: Tensor, result: SearchResult) -> _Conjugate:
         # The next first trial is the step at which this line's slope would have been zero.
-        correction = memory.slope / (memory.slope - found.slope)
+        correction = memory.slope / (memory.slope - result.slope)
         correction = ops.where(correction > 0, ops.clip(correction, 0.5, 2), 1)
-        return memory._replace(step=abs(found.step) * correction)
+        return memory._replace(step=abs(result.step) * correction)

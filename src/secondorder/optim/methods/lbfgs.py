@@ -3,14 +3,17 @@
 It is computed in the compact form of Byrd, Nocedal and Schnabel (1994), which takes five products
 with the stored pairs in place of two loops over them. R is the triangle of the products sᵢ · yⱼ in
 which step i is no newer than gradient change j. Its inverse is kept up to date, because dropping
-the oldest pair only clears a row and a column of it.
+the oldest pair only clears a row and a column of it. With a preconditioner, the updates start
+from it in place of the identity.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Found
-from secondorder.optim.methods import Precondition, Proposal, unit_step
+from secondorder.optim.checks import whole
+from secondorder.optim.linesearch.interface import SearchResult
+from secondorder.optim.methods.interface import Descent, Precondition, Proposal, unit_step
 from secondorder.optim.ops import Tensor, count, dot, times_vector, vector_times
 
 
@@ -24,38 +27,44 @@ class _Pairs(NamedTuple):
     direction: Tensor
 
 
-class LimitedMemoryBFGS:
-    """With a preconditioner, the updates start from it in place of the identity."""
+@dataclass(frozen=True)
+class LBFGS(Descent[_Pairs]):
+    """Limited-memory BFGS.
 
+    Args:
+        memory: How many of the last steps it remembers. Each takes two copies of the weights.
+    """
+
+    memory: int = 10
     slope_rtol = 0.9
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "memory", whole("memory", self.memory))
 
     def start(self, gradient: Tensor) -> _Pairs:
-        m, n = self.size, gradient.shape[0]
+        m, n = self.memory, gradient.shape[0]
         blank = [ops.full(gradient, 0, shape) for shape in [(m, n), (m, n), (m,), (m, m)]]
         return _Pairs._make([*blank, count(0), ops.full(gradient, 0), gradient])
 
     def propose(self, gradient: Tensor, memory: _Pairs, precondition: Precondition) -> Proposal:
-        fresh, one = ops.equal(memory.curvature, 0), ops.full(gradient, 1)
+        restart, one = ops.equal(memory.curvature, 0), ops.full(gradient, 1)
         change = memory.changes[memory.newest]
-        scale = ops.where(fresh, one, memory.curvature / dot(change, precondition(change)))
+        scale = ops.where(restart, one, memory.curvature / dot(change, precondition(change)))
         weights = times_vector(memory.inverse, times_vector(memory.steps, gradient))
         base = scale * precondition(vector_times(weights, memory.changes) - gradient)
         misses = memory.curvatures * weights + times_vector(memory.changes, base)
         direction = base - vector_times(vector_times(misses, memory.inverse), memory.steps)
-        step = ops.cond(fresh, lambda: unit_step(direction), lambda: one)
+        step = ops.cond(restart, lambda: unit_step(direction), lambda: one)
         slope = dot(gradient, direction)
-        return Proposal(direction, slope, step, fresh, memory._replace(direction=direction))
+        return Proposal(direction, slope, step, restart, memory._replace(direction=direction))
 
-    def learn(self, memory: _Pairs, gradient: Tensor, found: Found) -> _Pairs:
-        step, change = found.step * memory.direction, found.gradient - gradient
+    def learn(self, memory: _Pairs, gradient: Tensor, result: SearchResult) -> _Pairs:
+        step, change = result.step * memory.direction, result.gradient - gradient
         curvature = dot(step, change)
 
         def remember() -> _Pairs:
-            row = (memory.newest + 1) % self.size
-            new = ops.one_hot(gradient, row, self.size)
+            row = (memory.newest + 1) % self.memory
+            new = ops.one_hot(gradient, row, self.memory)
             old = 1 - new
             inverse = memory.inverse * old * old[:, None]
             column = (new - times_vector(inverse, times_vector(memory.steps, change))) / curvature
@@ -71,9 +80,9 @@ class LimitedMemoryBFGS:
 
         def skip() -> _Pairs:
             """After a failed search, forget the other pairs too."""
-            blank = ops.full(gradient, 0, (self.size, self.size)), ops.full(gradient, 0)
+            blank = ops.full(gradient, 0, (self.memory, self.memory)), ops.full(gradient, 0)
             kept = memory.inverse, memory.curvature
-            inverse, newest = ops.choose(ops.equal(found.step, 0), blank, kept)
+            inverse, newest = ops.choose(ops.equal(result.step, 0), blank, kept)
             return memory._replace(inverse=inverse, curvature=newest)
 
         # A pair without positive curvature would make the inverse Hessian indefinite.

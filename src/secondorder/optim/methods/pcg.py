@@ -1,12 +1,30 @@
-"""The directions of ``pcg``."""
+"""Preconditioned Polak-Ribière+ that needs about one gradient an iteration.
 
-from typing import NamedTuple
+Conjugacy needs exact line searches, which cost a second gradient. Here the minimum along the
+last direction and the gradient there are interpolated instead, and the next direction starts
+from that predicted point. Each search still runs from the true point, so every accepted step
+lowers the true loss. On a quadratic, and while first trials are accepted, the predicted points
+are linear CG's iterates.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Found
-from secondorder.optim.methods import Precondition, Proposal, unit_step
+from secondorder.optim.checks import between, whole
+from secondorder.optim.linesearch.interface import SearchResult
 from secondorder.optim.methods.cg import conjugate
+from secondorder.optim.methods.interface import Descent, Precondition, Proposal, unit_step
 from secondorder.optim.ops import Tensor, dot
+
+if TYPE_CHECKING:
+    from secondorder.optim.objectives.function import Objective
+    from secondorder.optim.preconditioners.kronecker import Preconditioner
+
+MAX_CORRECTION = 3.0  # the predicted step stays within this factor of the evaluated one
 
 
 class _Predicted(NamedTuple):
@@ -18,18 +36,39 @@ class _Predicted(NamedTuple):
     step: Tensor
 
 
-class PredictingConjugateGradient:
-    """Polak-Ribière+ that needs about one gradient an iteration.
+@dataclass(frozen=True)
+class PCG(Descent[_Predicted]):
+    """CG preconditioned with two Kronecker factors for each weight matrix.
 
-    Conjugacy needs exact line searches, which cost a second gradient. Here the minimum along the
-    last direction and the gradient there are interpolated instead, and the next direction starts
-    from that predicted point. Each search still runs from the true point, so every accepted step
-    lowers the true loss. On a quadratic, and while first trials are accepted, the predicted points
-    are linear CG's iterates.
+    It needs about one gradient an iteration, and less memory than :class:`PLBFGS`.
+
+    Args:
+        damping: Each factor gains this many times its mean diagonal.
+        refresh: The factors are computed again after this many iterations.
+        exact: Compute the factors of a plain stack of Dense layers from its layers. Otherwise, and
+            for every other model, they are estimated as :class:`PLBFGS` does.
+        max_move: Wolfe's search first tries a move of at most this share of the weights' length,
+            because a blind leap can land where units are saturated. ``None`` sets no limit.
     """
 
+    damping: float = 0.3
+    refresh: int = 10
+    exact: bool = True
+    max_move: float | None = 0.5
     slope_rtol = 0.6
-    reach = 3.0  # the predicted step stays within this factor of the evaluated one
+
+    def __post_init__(self) -> None:
+        between("damping", self.damping, 0, math.inf)
+        if self.max_move is not None:
+            between("max_move", self.max_move, 0, math.inf)
+        object.__setattr__(self, "refresh", whole("refresh", self.refresh))
+
+    def preconditioner(self, objective: Objective) -> Preconditioner:
+        from secondorder.optim.preconditioners.estimated import ProbedFactors
+        from secondorder.optim.preconditioners.exact import dense_factors
+
+        exact = dense_factors(objective, self.damping, self.refresh) if self.exact else None
+        return exact or ProbedFactors(objective, self.damping, self.refresh)
 
     def start(self, gradient: Tensor) -> _Predicted:
         zeros, zero = ops.full(gradient, 0, gradient.shape), ops.full(gradient, 0)
@@ -41,24 +80,24 @@ class PredictingConjugateGradient:
         )
         step = ops.cond(memory.step > 0, lambda: memory.step, lambda: unit_step(direction))
         move = memory.offset + step * direction
-        fresh = ops.equal(memory.norm, 0)
+        restart = ops.equal(memory.norm, 0)
         memory = memory._replace(direction=direction, norm=norm, step=step)
-        return Proposal(move, dot(gradient, move), ops.full(step, 1), fresh, memory)
+        return Proposal(move, dot(gradient, move), ops.full(step, 1), restart, memory)
 
-    def learn(self, memory: _Predicted, gradient: Tensor, found: Found) -> _Predicted:
+    def learn(self, memory: _Predicted, gradient: Tensor, result: SearchResult) -> _Predicted:
         # Step 1 ends on the line through the predicted point; any other only on the searched line.
-        on_line = ops.equal(found.step, 1)
+        on_line = ops.equal(result.step, 1)
         start = ops.where(on_line, memory.gradient, gradient)
         move = memory.step * memory.direction
-        move = ops.where(on_line, move, found.step * (memory.offset + move))
+        move = ops.where(on_line, move, result.step * (memory.offset + move))
         slope = dot(start, move)
-        ratio = slope / (slope - dot(found.gradient, move))
-        ratio = ops.where(ratio > 0, ops.clip(ratio, 1 / self.reach, self.reach), 1)
-        failed = ops.equal(found.step, 0)
-        step = ops.where(failed, memory.step, memory.step * abs(found.step))
+        ratio = slope / (slope - dot(result.gradient, move))
+        ratio = ops.where(ratio > 0, ops.clip(ratio, 1 / MAX_CORRECTION, MAX_CORRECTION), 1)
+        failed = ops.equal(result.step, 0)
+        step = ops.where(failed, memory.step, memory.step * abs(result.step))
         return _Predicted(
             offset=(ratio - 1) * move,
-            gradient=start + ratio * (found.gradient - start),
+            gradient=start + ratio * (result.gradient - start),
             previous=memory.gradient,
             direction=move / step,
             norm=ops.where(failed, ops.full(step, 0), memory.norm),

@@ -5,13 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from secondorder.optim import ops
-from secondorder.optim.linesearch.interface import Allowance, Found, Line
-from secondorder.optim.methods import unit_step
+from secondorder.optim.linesearch.interface import Line, LineSearch, SearchBudget, SearchResult
+from secondorder.optim.methods.interface import Descent, unit_step
 from secondorder.optim.objectives.function import Objective
 from secondorder.optim.ops import Tensor, count
 from secondorder.optim.preconditioners.kronecker import Kronecker
 from secondorder.optim.result import Stop
-from secondorder.optim.settings import Descent, Search
 from secondorder.optim.solver.engine import Engine
 from secondorder.optim.solver.loop import Limits, Loop, State, first_reason
 
@@ -21,7 +20,7 @@ PATIENCE = 100
 
 
 class _Memory(NamedTuple):
-    direction: Any
+    method: Any  # the method's own memory
     lowest_loss: Tensor
     flattest: Tensor
     idle: Tensor
@@ -36,13 +35,13 @@ class DescentLoop(Loop):
         self,
         objective: Objective,
         method: Descent,
-        search: Search,
+        search: LineSearch,
         kronecker: Kronecker | None,
         engine: Engine,
     ) -> None:
         super().__init__(engine)
-        self.directions, self.search, self.kronecker = method.directions(), search, kronecker
-        self.least_epochs, self.max_move = search.least_epochs, method.max_move
+        self.method, self.search, self.kronecker = method, search, kronecker
+        self.least_epochs = search.least_epochs
         functions = {"value": objective.flat_value, "gradient": objective.flat_gradient}
         self.value, self.gradient = (
             _with_own_data(objective.on_arrays(name))
@@ -54,20 +53,20 @@ class DescentLoop(Loop):
     def begin(self, x: Tensor, data: Any) -> tuple[Any, Tensor, Any, Any, int]:
         loss, gradient = self.gradient(x, data)
         steepest = ops.full(loss, float(ops.finfo(loss).min))
-        memory = _Memory(self.directions.start(gradient), loss, steepest, count(0))
+        memory = _Memory(self.method.start(gradient), loss, steepest, count(0))
         return x, loss, gradient, memory, 1
 
-    def _search(self, line: Line, first_step: Tensor, state: State, limits: Limits) -> Found:
-        if self.max_move:
-            reach = self.max_move * ops.maximum(ops.norm(state.x), 1)
+    def _search(self, line: Line, first_step: Tensor, state: State, limits: Limits) -> SearchResult:
+        if self.method.max_move:
+            reach = self.method.max_move * ops.maximum(ops.norm(state.x), 1)
             first_step = ops.minimum(first_step, reach * unit_step(line.direction))
         # A direction that does not descend gets no trials, which counts as a failed search.
         allowed = count((line.slope < 0) & ops.is_finite(first_step))
-        left = Allowance(
+        left = SearchBudget(
             allowed * (limits.gradients - state.gradients),
             allowed * (limits.equivalent_epochs - state.equivalent_epochs),
         )
-        return self.search.search(line, first_step, left, self.directions.slope_rtol)
+        return self.search.search(line, first_step, left, self.method.slope_rtol)
 
     def iterate(self, state: State, data: Any, factors: Any, limits: Limits) -> State:
         memory = state.memory
@@ -75,7 +74,7 @@ class DescentLoop(Loop):
         def precondition(gradient: Tensor) -> Tensor:
             return self.kronecker.apply(gradient, factors) if self.kronecker else gradient
 
-        proposal = self.directions.propose(state.gradient, memory.direction, precondition)
+        proposal = self.method.propose(state.gradient, memory.method, precondition)
 
         def at(step: Tensor) -> Tensor:
             return state.x + step * proposal.direction
@@ -88,22 +87,22 @@ class DescentLoop(Loop):
             state.gradient,
             proposal.slope,
         )
-        found = self._search(line, proposal.first_step, state, limits)
+        result = self._search(line, proposal.first_step, state, limits)
 
-        moved = ~ops.equal(found.step, 0)
-        gradients = state.gradients + found.gradients
-        epochs = state.equivalent_epochs + 2 * found.gradients + found.forwards
+        moved = ~ops.equal(result.step, 0)
+        gradients = state.gradients + result.gradients
+        epochs = state.equivalent_epochs + 2 * result.gradients + result.forwards
         cut_short = (gradients >= limits.gradients) | (epochs + 2 >= limits.equivalent_epochs)
         failed = ~moved & ~cut_short
-        record = (found.loss < memory.lowest_loss) | (line.slope > memory.flattest)
+        record = (result.loss < memory.lowest_loss) | (line.slope > memory.flattest)
         idle = ops.where(record, count(0), memory.idle + 1)
         return State(
-            x=ops.where(moved, at(found.step), state.x),
-            loss=found.loss,
-            gradient=found.gradient,
+            x=ops.where(moved, at(result.step), state.x),
+            loss=result.loss,
+            gradient=result.gradient,
             memory=_Memory(
-                self.directions.learn(proposal.memory, state.gradient, found),
-                ops.minimum(memory.lowest_loss, found.loss),
+                self.method.learn(proposal.memory, state.gradient, result),
+                ops.minimum(memory.lowest_loss, result.loss),
                 ops.maximum(memory.flattest, line.slope),
                 idle,
             ),
@@ -113,9 +112,9 @@ class DescentLoop(Loop):
             failed_searches=state.failed_searches
             + count(failed & (epochs > state.equivalent_epochs)),
             stop=first_reason(
-                (found.unbounded, Stop.UNBOUNDED),
+                (result.unbounded, Stop.UNBOUNDED),
                 ((~moved & cut_short), Stop.BUDGET),
-                ((failed & proposal.fresh) | (idle >= PATIENCE), Stop.NO_PROGRESS),
+                ((failed & proposal.restart) | (idle >= PATIENCE), Stop.NO_PROGRESS),
             ),
         )
 
