@@ -45,7 +45,7 @@ chapter.answer(
     stack learns its training images almost by heart and then fails on new ones, while the shallow
     network does neither. That is most of what the dissertation reports. But where we can check our
     scaled-down model against full-size runs, it misses them, so it decides no claim.""",
-    {"5.a": "partly"} | {f"5.{letter}": "undecided" for letter in "bcdefgh"},
+    {f"5.{letter}": "undecided" for letter in "abcdefg"},
 )
 
 # %% [markdown]

@@ -52,7 +52,7 @@ chapter.answer(
     The same idea speeds up networks of other shapes. On a small one, Levenberg–Marquardt can do far
     better, and K-FAC keeps pace once it is compiled. And on noisy data a lower training error
     buys little. There you need a penalty and early stopping.""",
-    {"6.a": "partly", "6.c": "undecided", "6.d": "holds", "6.e": "undecided"},
+    {"6.a": "partly", "6.c": "undecided", "6.d": "holds", "6.e": "fails"},
 )
 
 # %% [markdown]

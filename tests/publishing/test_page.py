@@ -152,7 +152,8 @@ def test_the_dissertations_claims_are_counted_and_listed_apart_from_ours():
             "source": ["dissertation"] * 3 + ["ours", "dissertation"],
             "scale": "published",
             "seeds": "5",
-            "evidence": "One part.\nAnother part.",
+            "evidence": "It is so.",
+            "rule_set_after_runs": "yes",
             "shown_in": "figure_4_1b table_4_a",
         }
     ).reindex(columns=tables.CLAIM_COLUMNS, fill_value="")
@@ -161,8 +162,8 @@ def test_the_dissertations_claims_are_counted_and_listed_apart_from_ours():
         "a setting. The one claim of our own fails."
     )
     theirs, ours = BeautifulSoup(tables.html_verdicts(claims), "html.parser").select("table")
-    assert len(theirs.select("tbody tr")) == 4 and "5 seeds" in ours.text
-    links = [link["href"] for link in ours.select("#claim-4-d a")]
+    assert len(theirs.select("tr[id]")) == 4 and "5 seeds, rule set after the runs" in ours.text
+    links = [link["href"] for link in ours.select("a")]
     assert links == ["#claim-4-d", "#figure_4_1b", "#table_4_a"]
 
 

@@ -1,3 +1,5 @@
+import json
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -7,7 +9,17 @@ from nbval_rules import same
 
 from secondorder.models import relu
 from secondorder.report import stats, style, tables
-from secondorder.report.verdict import Claims, Finding, above, across, below, every, in_parts
+from secondorder.report.verdict import (
+    Claim,
+    Claims,
+    Finding,
+    above,
+    across,
+    below,
+    between,
+    every,
+    in_parts,
+)
 from secondorder.studies import published
 from secondorder.studies.capacity import claims as capacity
 
@@ -28,27 +40,35 @@ def test_an_interval_across_the_threshold_is_undecided(values, verdict):
     assert every([above("x", stats.geometric(values), 1)]).verdict == verdict
 
 
-def test_one_failure_fails_a_claim_and_is_its_evidence():
+def test_one_failure_fails_a_claim_and_every_comparison_is_kept():
     twos = stats.mean([2, 2.1, 1.9])
-    found = every([above("a", twos, 1), below("b", twos, 1)])
-    assert found.verdict == "fails" and "b is 2.00" in found.evidence
-    assert every([]).verdict == "not run"
+    found = every([above("a", twos, 1), below("b", twos, 1), between("c", twos, 1, 2)])
+    assert found.verdict == "fails" and every([]).verdict == "not run"
+    assert [row.outcome for row in found.rows] == ["holds", "fails", "undecided"]
 
 
-@pytest.mark.parametrize("value", [1e-9, 1e9])
-def test_one_seed_decides_nothing_by_itself(value):
+@pytest.mark.parametrize(
+    "value, verdict", [(11, "holds"), (9, "undecided"), (0.11, "undecided"), (0.09, "fails")]
+)
+def test_one_seed_decides_only_by_a_wide_margin_and_gets_no_interval(value, verdict):
     found = every([above("x", stats.geometric([value]), 1)])
-    assert found.verdict == "undecided" and "one seed" in found.evidence
+    assert found.verdict == verdict and found.rows[0].fields()["interval"] is None
     assert found.face_value == ("holds" if value > 1 else "fails")
+    assert above("x", stats.geometric([value]), 1, margin=2).outcome == found.face_value
+    assert above("a slope", stats.mean([value]), 0).outcome == "undecided"
 
 
-@pytest.mark.parametrize("value, verdict", [(1.5, "undecided"), (4, "holds"), (0.2, "fails")])
-def test_one_seed_decides_where_its_margin_exceeds_a_smaller_sizes_spread(value, verdict):
-    smaller = [8, 10, 12, 9, 14]
-    wide = stats.with_spread(stats.geometric([value]), stats.geometric(smaller))
-    factor = np.exp(scipy.stats.t.ppf(0.975, 4) * np.log(smaller).std(ddof=1))
-    assert (wide.low, wide.high) == pytest.approx((value / factor, value * factor))
-    assert every([above("x", wide, 1)]).verdict == verdict
+def test_a_sentence_is_shown_only_with_the_verdict_that_it_was_written_for():
+    def part(*values):
+        return every(above("x", stats.Estimate.exact(value), 1) for value in values)
+
+    fields = {"id": "x", "statement": "", "rule": "", "verdict": "holds"}
+    claim = Claim(**fields, evidence="From {min[b]} to {max:.0f}.")
+    assert claim.sentence(in_parts({"a": part(2, 30), "b": part(4, 5)})) == "From 4.0 to 30."
+    assert claim.sentence(in_parts({"a": part(0.5), "b": part(4)})) == ""
+    assert claim.sentence(in_parts({"a": part(2)})) == ""
+    with pytest.raises(ValueError, match="two numbers"):
+        Claim(**fields, evidence="{min} {max} {min}")
 
 
 @pytest.mark.parametrize(
@@ -58,25 +78,26 @@ def test_one_seed_decides_where_its_margin_exceeds_a_smaller_sizes_spread(value,
         (["fails", "fails"], "fails", "fails"),
         (["holds", "fails"], "partly", "depends"),
         (["holds", "undecided"], "partly", "undecided"),
-        (["fails", "undecided"], "undecided", "undecided"),
+        (["fails", "undecided"], "fails", "undecided"),
+        (["fails", "depends"], "fails", "depends"),
         (["holds", "depends"], "depends", "depends"),
         (["holds", "fails", "undecided"], "partly", "depends"),
         (["not run", "not run"], "not run", "not run"),
     ],
 )
 def test_parts_and_settings_join_into_one_verdict(verdicts, of_parts, of_settings):
-    findings = {f"case {i}": Finding(verdict, "") for i, verdict in enumerate(verdicts)}
+    findings = {f"case {i}": Finding(verdict, (), verdict) for i, verdict in enumerate(verdicts)}
     assert in_parts(findings).verdict == of_parts
-    joined = across("the start", findings)
-    assert joined.verdict == of_settings
-    assert all(name in joined.evidence for name in ["the start", *findings])
+    assert across(findings).verdict == of_settings
 
 
 def test_a_verdict_names_its_seeds_and_a_variation_has_none():
     claims = Claims()
     tests = [above("x", stats.mean(range(5, 5 + n)), 1) for n in (3, 15)]
     claims.add(id="x", statement="", rule="")(lambda runs: every(tests))
-    assert claims.judge(None, False, False).loc[0, "seeds"] == "3 to 15"
+    row = claims.judge(None, False, False).loc[0]
+    assert row["seeds"] == "3 to 15"
+    assert [found["estimate"] for found in json.loads(row["comparisons"])] == [6, 12]
     assert claims.judge(None, False, False, variation=True).loc[0, "verdict"] == "not run"
 
 

@@ -72,7 +72,8 @@ def test_an_exchange_that_pays_from_one_start_only_depends_on_the_start():
     runs = invented("long")
     runs["older"]["test_loss"] /= runs["older"]["encoders"]
     found = finding("3.c", runs)
-    assert found.verdict == "depends" and "It holds for Keras 2.9" in found.evidence
+    assert found.verdict == "depends"
+    assert any("Keras 2.9" in row.part and row.outcome == "holds" for row in found.rows)
     _, numbers = tables.table_3_b({part: rows.assign(key="k") for part, rows in runs.items()})
     costs = numbers.query("loss == 'test_loss'").set_index(["runs", "dataset"])["value"]
     assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3)
@@ -99,7 +100,8 @@ def test_the_book_takes_up_the_older_start_once_all_its_seeds_are_shipped(monkey
 def test_the_wider_networks_test_the_rule_of_thumb_too():
     runs = invented("long")
     runs["wider"]["test_loss"] *= 1.5
-    assert "with wider networks: this fails" in finding("3.b", runs).evidence
+    rows = finding("3.b", runs).rows
+    assert {row.outcome for row in rows if "wider" in row.part[0]} == {"fails"}
 
 
 def test_the_long_runs_have_about_the_published_ratios():

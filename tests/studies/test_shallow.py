@@ -1,7 +1,5 @@
 """Chapter 5's grid, frames and rules."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +68,7 @@ def test_an_interval_is_won_by_more_than_rounding(gain, verdict):
         return gain if (run.layout == "parallel") == (column == "train_loss") else 1.0
 
     found = finding("5.b", invented(loss, QUARTER_TABLE))
-    assert (found.verdict, found.seeds, found.reduced) == (verdict, {1}, True)
+    assert (found.verdict, found.reduced) == (verdict, True)
 
 
 def test_a_verdict_that_turns_on_the_rates_of_table_5_2_says_so():
@@ -87,17 +85,6 @@ def test_the_kernels_effect_is_told_from_that_of_the_filters(power, verdict):
     runs = invented(lambda run, _: noise(run) * run.filters * run.kernel**power, QUARTER_TABLE)
     found = finding("5.e", runs)
     assert found.verdict == verdict
-    assert not power or re.search(r"fourfold kernel is (2\.0|1\.9)", found.evidence)
-
-
-@pytest.mark.parametrize("seeds, verdict", [(1, "undecided"), (3, "holds")])
-def test_one_full_size_seed_decides_only_with_a_scale_models_spread(seeds, verdict):
-    def loss(run, _):
-        return noise(run) / run.depth * (0.93 if run.layout == "parallel" else 1)
-
-    model = MNIST_DEPTH | {"size": "quarter", "seeds": seeds}
-    runs = invented(loss, MNIST_DEPTH | {"size": "published"}, model)
-    assert f"MNIST: this {'is ' * (seeds == 1)}{verdict}" in finding("5.g", runs).evidence
 
 
 @pytest.mark.parametrize("faithful, verdict", [(True, "holds"), (False, "undecided")])
@@ -118,9 +105,8 @@ def test_a_scale_model_that_is_too_noisy_to_refute_decides_nothing():
 
     models = {"size": "quarter", "seeds": 3, "parts": "depth,ratio"}
     runs = invented(loss, MNIST_DEPTH | {"size": "published"}, models)
-    assert "Trends: this is undecided" in finding("5.h", runs).evidence
     found = finding("5.d", runs)
-    assert found.verdict == "undecided" and "misses the trends" in found.evidence
+    assert found.verdict == "undecided" and "misses the trends" in str(found.rows)
 
 
 def test_a_scale_model_is_compared_with_the_full_size_at_each_rate():
@@ -247,7 +233,7 @@ def test_one_rate_does_not_speak_for_all_four(id, verdict):
     assert finding(id, runs).verdict == "holds"
     runs["table"] = runs["table"].query("dataset == 'mnist' or rate == 1e-4")
     found = finding(id, runs)
-    assert found.verdict == verdict and "have not all been run" in found.evidence
+    assert found.verdict == verdict and "have not all been run" in str(found.rows)
 
 
 def test_the_short_runs_keep_their_records():

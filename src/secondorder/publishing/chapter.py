@@ -83,6 +83,10 @@ class Chapter(Page):
         self.shows_the_books_runs = are_the_books(self.parameters)
         self.claims = self.study.judge(self.runs)
         self._save_claims(self.claims)
+        outdated = self.claims.query("evidence == ''")
+        if self.shows_the_books_runs and len(outdated):
+            found = dict(zip(outdated["id"], outdated["verdict"], strict=True))
+            raise OutdatedConclusion(f"Rewrite the verdict and evidence in claims.py: {found}.")
 
     @property
     def reduction(self) -> str:

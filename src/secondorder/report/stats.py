@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class Estimate:
 
     @property
     def has_interval(self) -> bool:
-        return self.n >= LEAST_SEEDS or self.low < self.high
+        return self.n >= LEAST_SEEDS
 
     @property
     def interval(self) -> str:
@@ -83,21 +83,6 @@ def span(values: Any) -> Estimate:
     """The mean, between the least and the largest value. For counts, which have no t interval."""
     values = np.asarray(values, "float64")
     return Estimate(float(values.mean()), float(values.min()), float(values.max()), len(values))
-
-
-def with_spread(estimate: Estimate, smaller: Estimate, by_ratio: bool = True) -> Estimate:
-    """Give an estimate on one or two seeds the spread between seeds that a smaller size has.
-
-    ``by_ratio`` suits geometric means; plain means spread by differences.
-    """
-    if estimate.has_interval or smaller.n < LEAST_SEEDS:
-        return estimate
-    widening = math.sqrt(smaller.n / estimate.n)
-    if by_ratio:
-        factor = (smaller.high / smaller.value) ** widening
-        return replace(estimate, low=estimate.value / factor, high=estimate.value * factor)
-    half = (smaller.high - smaller.value) * widening
-    return replace(estimate, low=estimate.value - half, high=estimate.value + half)
 
 
 def keys(runs: pd.DataFrame, *by: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """Tables as HTML, CSV and TeX, and printed values beside ours."""
 
 import itertools
+import json
 import re
 from collections.abc import Collection, Hashable
 from typing import Any
@@ -17,8 +18,8 @@ TOLERANCE = 0.2
 UNCHECKED = "\N{WORD JOINER}"
 KEY_COLUMNS = ("keys", "key")
 CLAIM_COLUMNS = (
-    *("id", "verdict", "scale", "evidence", "claim", "rule", "on_printed_values"),
-    *("source", "section", "seeds", "shown_in"),
+    *("id", "verdict", "scale", "evidence", "claim", "rule", "rule_set_after_runs"),
+    *("on_printed_values", "source", "section", "seeds", "shown_in", "comparisons"),
 )
 ITEM_NAME = r"(table|figure)_([a-z\d]+)_([a-z\d]+)"
 
@@ -83,8 +84,12 @@ def numbers(frame: pd.DataFrame) -> pd.DataFrame:
     for label, column in frame.items():
         name = " ".join(filter(None, _levels(label)))
         if column.dtype == object and any(isinstance(entry, Estimate) for entry in column):
-            for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high")):
-                columns[name + suffix] = [getattr(entry, part, np.nan) for entry in column]
+            columns[name] = [getattr(entry, "value", np.nan) for entry in column]
+            for end in ("low", "high"):
+                columns[f"{name}_{end}"] = [
+                    getattr(entry, end) if getattr(entry, "has_interval", False) else np.nan
+                    for entry in column
+                ]
         else:
             columns[name] = column
     if "key" in columns:
@@ -175,11 +180,30 @@ def html_caption(name: str, caption: str) -> str:
 
 
 def basis(claim: Any) -> str:
-    """What stands beside a verdict: the scale of its runs, and the number of their seeds."""
-    if not claim.scale:
-        return ""
-    seeds = {"0": "no seeds needed", "1": "one seed"}.get(claim.seeds, f"{claim.seeds} seeds")
-    return f"{claim.scale} scale, {seeds}"
+    """What stands beside a verdict: whether its runs are reduced, and their number of seeds."""
+    seeds = {"0": "", "1": "one seed"}.get(claim.seeds, f"{claim.seeds} seeds")
+    return ", ".join(filter(None, ["reduced runs" if claim.scale == "reduced" else "", seeds]))
+
+
+def _shown_comparison(row: dict[str, Any]) -> dict[str, str]:
+    interval = {1: "one seed", 2: "two seeds"}.get(row["seeds"], "–")
+    if row["interval"]:
+        interval = " to ".join(map(number, row["interval"]))
+    bounds = [f"{side} {row[side]:.3g}" for side in ("above", "below") if row[side] is not None]
+    return {
+        "part": "; ".join(row["part"]),
+        "what": row["label"],
+        "estimate": number(row["estimate"]),
+        "interval": interval,
+        "bound": ", ".join(bounds) or "–",
+        "outcome": row["outcome"],
+    }
+
+
+def _html_comparisons(comparisons: str) -> str:
+    """The table of a claim's comparisons, from the JSON in its row of ``claims.csv``."""
+    rows = pd.DataFrame(map(_shown_comparison, json.loads(comparisons or "[]")))
+    return html_table(rows.loc[:, (rows != "").any()]) if len(rows) else ""
 
 
 def html_verdicts(claims: pd.DataFrame) -> str:
@@ -189,6 +213,7 @@ def html_verdicts(claims: pd.DataFrame) -> str:
     return _TEMPLATES.get_template("verdicts.html").render(
         groups=[(heading, rows.itertuples()) for heading, rows in groups.items() if len(rows)],
         basis=basis,
+        comparisons=_html_comparisons,
         claim_anchor=claim_anchor,
         item_label=item_label,
     )

@@ -1,21 +1,26 @@
 """Claims, the rules that decide them, and the verdicts that result.
 
-A rule makes ``Test``s and hands them to ``every``. A compound claim joins such findings with
-``in_parts``, and one that was tried under several readings of the text with ``across``.
+A rule compares estimates with bounds (``above``, ``below``, ``between``) and hands the comparisons
+to ``every``. ``in_parts`` joins the parts of a compound claim, and ``across`` the readings of a
+setting that the text leaves open. The result is a ``Finding``: a verdict and its rows.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import json
+import math
+import string
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
 import pandas as pd
 
-from secondorder.report.stats import LEAST_SEEDS, Estimate
+from secondorder.report.stats import LEAST_SEEDS, Estimate, number
 
 VERDICTS = "holds", "partly", "depends", "fails", "undecided", "not run"
 HOLDS, PARTLY, DEPENDS, FAILS, UNDECIDED, NOT_RUN = VERDICTS
-_PHRASES = {PARTLY: "partly holds", UNDECIDED: "is undecided", NOT_RUN: "is not run"}
+WIDE_MARGIN = 10.0
+NO_RUNS = "This build lacks the runs."
 
 
 class Source(StrEnum):
@@ -26,145 +31,202 @@ class Source(StrEnum):
 
 
 @dataclass(frozen=True)
-class Test:
-    """One comparison of an estimate with a threshold."""
+class Comparison:
+    """One row of a finding. Without an estimate, its label says why nothing was compared."""
 
-    __test__ = False
     label: str
-    estimate: Estimate
-    face_value: str  # the verdict if the estimate's interval is taken on trust
-    margin: float  # by how much the value clears the threshold; negative where it does not
+    outcome: str
+    estimate: Estimate | None = None
+    low: float = -math.inf  # the estimate should lie strictly between these two bounds
+    high: float = math.inf
+    part: tuple[str, ...] = ()  # the parts and readings that it belongs to, outermost first
 
-    @property
-    def verdict(self) -> str:
-        """One or two seeds decide nothing, unless their spread is known from elsewhere."""
-        unknown_spread = 0 < self.estimate.n < LEAST_SEEDS and not self.estimate.has_interval
-        return UNDECIDED if unknown_spread else self.face_value
-
-
-def _test(label: str, estimate: Estimate, threshold: float, sign: int) -> Test:
-    ends = [sign * (end - threshold) for end in (estimate.low, estimate.high)]
-    verdict = (
-        HOLDS if all(e > 0 for e in ends) else FAILS if all(e <= 0 for e in ends) else UNDECIDED
-    )
-    size = max(abs(estimate.value), abs(threshold)) or 1
-    return Test(label, estimate, verdict, sign * (estimate.value - threshold) / size)
-
-
-def above(label: str, estimate: Estimate, threshold: float) -> Test:
-    return _test(label, estimate, threshold, 1)
+    def fields(self) -> dict[str, Any]:
+        """The row as plain values, with ``None`` for whatever it lacks."""
+        found = self.estimate
+        ends = [float(found.low), float(found.high)] if found and found.has_interval else None
+        return {
+            "part": self.part,
+            "label": self.label,
+            "estimate": found and float(found.value),
+            "interval": ends,
+            "seeds": found and int(found.n),
+            "above": self.low if self.low > -math.inf else None,
+            "below": self.high if self.high < math.inf else None,
+            "outcome": self.outcome,
+        }
 
 
-def below(label: str, estimate: Estimate, threshold: float) -> Test:
-    return _test(label, estimate, threshold, -1)
+def _outcome(least: float, most: float, low: float, high: float) -> str:
+    """Where the range from ``least`` to ``most`` lies with respect to the bounds."""
+    if low < least and most < high:
+        return HOLDS
+    return FAILS if most <= low or high <= least else UNDECIDED
 
 
-def between(label: str, estimate: Estimate, low: float, high: float) -> list[Test]:
-    return [below(label, estimate, high), above(label, estimate, low)]
+def between(
+    label: str, estimate: Estimate, low: float, high: float, margin: float = WIDE_MARGIN
+) -> Comparison:
+    """Compare an estimate's interval with two bounds.
+
+    One or two seeds have no interval. They decide only if the value clears the bounds by the
+    factor ``margin``, which should be far beyond any spread that has been seen between seeds.
+    """
+    ends = estimate.low, estimate.high
+    if 0 < estimate.n < LEAST_SEEDS:
+        ends = estimate.value / margin, estimate.value * margin
+        if estimate.value < 0 or 0 in (low, high):  # a factor says nothing about a sign
+            ends = -math.inf, math.inf
+    return Comparison(label, _outcome(*ends, low, high), estimate, low, high)
+
+
+def above(label: str, estimate: Estimate, bound: float, margin: float = WIDE_MARGIN) -> Comparison:
+    return between(label, estimate, bound, math.inf, margin)
+
+
+def below(label: str, estimate: Estimate, bound: float, margin: float = WIDE_MARGIN) -> Comparison:
+    return between(label, estimate, -math.inf, bound, margin)
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A verdict and the comparisons that it rests on."""
+
     verdict: str
-    evidence: str  # a line for each part or setting
+    rows: tuple[Comparison, ...]
+    face_value: str  # the verdict if intervals and seeds are ignored, as for printed values
     reduced: bool = False  # the runs are smaller than those that the claim is about
-    seeds: frozenset[int] = frozenset()  # how many seeds each of its estimates rests on
-    face_value: str | None = None  # the verdict if single values are trusted, as printed ones are
+
+    @property
+    def seeds(self) -> set[int]:
+        """How many seeds each estimate rests on."""
+        return {row.estimate.n for row in self.rows if row.estimate} - {0}
 
 
-def _worst(verdicts: set[str]) -> str:
-    return next(verdict for verdict in (FAILS, UNDECIDED, HOLDS) if verdict in verdicts)
+def not_run(reason: str = NO_RUNS) -> Finding:
+    return Finding(NOT_RUN, (Comparison(reason, NOT_RUN),), NOT_RUN)
 
 
-def every(tests: Iterable[Test], reduced: bool = False, note: str = "") -> Finding:
-    """Holds if all the tests do, and fails if one does. The evidence is the weakest."""
-    rank = {FAILS: 0, UNDECIDED: 1, HOLDS: 2}
-    ordered = sorted(tests, key=lambda test: (rank[test.verdict], test.margin))
-    if not ordered:
-        return Finding(NOT_RUN, "This build lacks the runs that the claim needs.")
-    weakest = ordered[0]
-    evidence = f"{weakest.label} is {weakest.estimate}"
-    if 0 < weakest.estimate.n < LEAST_SEEDS:
-        evidence += " on one seed" if weakest.estimate.n == 1 else " on two seeds"
-        evidence += ", with a smaller size's spread" * weakest.estimate.has_interval
-    if len({test.label for test in ordered}) > 1:
-        evidence = f"at worst, {evidence}"
-    return Finding(
-        weakest.verdict,
-        f"{evidence[0].upper()}{evidence[1:]}. {note}".strip(),
-        reduced,
-        frozenset(test.estimate.n for test in ordered) - {0},
-        _worst({test.face_value for test in ordered}),
+def undecided(reason: str, rows: Iterable[Comparison] = ()) -> Finding:
+    """For runs too short or too unlike the published ones. Their ``rows`` are still shown."""
+    return Finding(UNDECIDED, (*rows, Comparison(reason, UNDECIDED)), UNDECIDED, reduced=True)
+
+
+def _worst(outcomes: Iterable[str]) -> str:
+    return min(outcomes, key=[FAILS, UNDECIDED, HOLDS].index)
+
+
+def every(comparisons: Iterable[Comparison], reduced: bool = False) -> Finding:
+    """Holds if all the comparisons do, and fails if one does."""
+    if not (rows := tuple(comparisons)):
+        return not_run()
+    face_value = _worst(
+        _outcome(row.estimate.value, row.estimate.value, row.low, row.high)
+        for row in rows
+        if row.estimate
     )
+    return Finding(_worst(row.outcome for row in rows), rows, face_value, reduced)
 
 
-def _joined(findings: Iterable[Finding], join: Callable[[set[str]], str], text: str) -> Finding:
-    findings = list(findings)
+def _joined(findings: Mapping[str, Finding], join: Callable[[set[str]], str]) -> Finding:
+    if not findings:
+        return not_run()
     return Finding(
-        join({finding.verdict for finding in findings}),
-        text,
-        any(finding.reduced for finding in findings),
-        frozenset().union(*(finding.seeds for finding in findings)),
-        join({finding.face_value or finding.verdict for finding in findings}),
+        join({found.verdict for found in findings.values()}),
+        tuple(
+            replace(row, part=(name, *row.part))
+            for name, found in findings.items()
+            for row in found.rows
+        ),
+        join({found.face_value for found in findings.values()}),
+        any(found.reduced for found in findings.values()),
     )
 
 
 def _of_parts(verdicts: set[str]) -> str:
-    if len(verdicts) <= 1:
-        return next(iter(verdicts), NOT_RUN)
+    if len(verdicts) == 1:
+        return next(iter(verdicts))
     if PARTLY in verdicts or {HOLDS, FAILS} <= verdicts:
         return PARTLY
+    if FAILS in verdicts:
+        return FAILS
     return DEPENDS if DEPENDS in verdicts else PARTLY if HOLDS in verdicts else UNDECIDED
 
 
 def in_parts(parts: Mapping[str, Finding]) -> Finding:
-    """A compound claim. It partly holds where one part does and another is not shown to."""
-    text = "\n".join(
-        f"{name}: this {_PHRASES.get(part.verdict, part.verdict)}. {part.evidence}"
-        for name, part in parts.items()
-    )
-    return _joined(parts.values(), _of_parts, text)
+    """A compound claim. With a failing part it partly holds if another holds, and else it fails."""
+    return _joined(parts, _of_parts)
 
 
-def _of_settings(verdicts: set[str]) -> str:
+def _of_readings(verdicts: set[str]) -> str:
     decided = verdicts - {UNDECIDED, NOT_RUN}
     if len(decided) > 1 or DEPENDS in decided:
         return DEPENDS
     return UNDECIDED if UNDECIDED in verdicts else next(iter(decided), NOT_RUN)
 
 
-def across(setting: str, findings: Mapping[Any, Finding]) -> Finding:
-    """One rule over the tried values of a setting that the text leaves open.
-
-    The verdict is "depends" where it holds for some and fails for others. The evidence groups the
-    values by their verdict, and gives the numbers for the first of each group.
-    """
-    sentences = [f"Tried over {setting}."]
-    for verdict in dict.fromkeys(finding.verdict for finding in findings.values()):
-        first, *others = (value for value, found in findings.items() if found.verdict == verdict)
-        sentences.append(
-            f"It {_PHRASES.get(verdict, verdict)} for {first}. {findings[first].evidence}"
-            + (f" Likewise for {'; '.join(map(str, others))}." if others else "")
-        )
-    return _joined(findings.values(), _of_settings, "\n".join(sentences))
+def across(readings: Mapping[str, Finding]) -> Finding:
+    """One rule under each reading of an open setting. It depends where the readings disagree."""
+    return _joined(readings, _of_readings)
 
 
-Judge = Callable[[Any], Finding]
+@dataclass(frozen=True)
+class _Extreme:
+    """The least or greatest estimate of some rows, as a field of a format string."""
+
+    choose: Callable[[list[float]], float]
+    rows: Sequence[Comparison]
+
+    def __getitem__(self, name: str) -> "_Extreme":
+        return replace(self, rows=[row for row in self.rows if name in (*row.part, row.label)])
+
+    def __format__(self, spec: str) -> str:
+        if not (values := [row.estimate.value for row in self.rows if row.estimate]):
+            raise LookupError("The sentence quotes a comparison that the finding lacks.")
+        return format(self.choose(values), spec) if spec else number(self.choose(values), 2)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
+    """A statement, the rule that decides it, and what the book's runs made of it.
+
+    ``evidence`` is one written sentence, which is shown as long as the runs give ``verdict``. It
+    may quote two numbers: ``{min}`` and ``{max}`` are the extreme estimates of the finding, and
+    ``{min[name]}`` is the least among the rows with that part, reading or label.
+    """
+
     id: str
     statement: str  # what is claimed, in our words
     rule: str
+    verdict: str = NOT_RUN
+    evidence: str = NO_RUNS
     section: str = ""  # where the dissertation says so, or where it comes nearest to our claim
     source: Source = Source.DISSERTATION
     shown_in: tuple[str, ...] = ()  # the tables and figures that decide it
     also_judge_printed: bool = False  # the printed tables hold enough to run the rule on them
     rule_set_after_runs: bool = False
 
+    def __post_init__(self) -> None:
+        if self.verdict not in VERDICTS:
+            raise ValueError(f"{self.verdict!r} is not one of {', '.join(VERDICTS)}.")
+        if sum(name is not None for _, name, _, _ in string.Formatter().parse(self.evidence)) > 2:
+            raise ValueError(f"The evidence of {self.id} may quote two numbers at most.")
 
-def _seeds(counts: frozenset[int]) -> str:
+    def sentence(self, finding: Finding) -> str:
+        """The evidence with its numbers, or nothing if it was written for other runs."""
+        if finding.verdict != self.verdict:
+            return ""
+        try:
+            rows = finding.rows
+            return self.evidence.format(min=_Extreme(min, rows), max=_Extreme(max, rows))
+        except LookupError:
+            return ""
+
+
+Judge = Callable[[Any], Finding]
+
+
+def _seeds(counts: set[int]) -> str:
     return " to ".join(dict.fromkeys(map(str, (min(counts), max(counts))))) if counts else "0"
 
 
@@ -191,30 +253,30 @@ class Claims:
         """A row a claim. The quick scale runs every rule too, but is too small for a verdict."""
         rows = []
         for claim, judge in self.judges.items():
-            if variation:
-                finding = Finding(NOT_RUN, "A variation gives no verdicts.")
-            else:
-                finding = judge(runs)
-            if quick and not variation:
-                finding = Finding(NOT_RUN, "The quick scale gives no verdicts.")
+            finding = not_run() if variation else judge(runs)
+            evidence = claim.sentence(finding)
+            if variation or quick:
+                finding = Finding(NOT_RUN, (), NOT_RUN)
+                evidence = "A variation gives no verdicts." if variation else "Too small to judge."
             on_printed = ""
             if claim.also_judge_printed and self._printed:
-                printed = judge(self._printed())
-                on_printed = printed.face_value or printed.verdict
+                on_printed = judge(self._printed()).face_value
             scale = "reduced" if reduced or finding.reduced else "published"
             rows.append(
                 {
                     "id": claim.id,
                     "verdict": finding.verdict,
                     "scale": "" if finding.verdict == NOT_RUN else scale,
-                    "evidence": finding.evidence,
+                    "evidence": evidence,
                     "claim": claim.statement,
                     "rule": claim.rule,
+                    "rule_set_after_runs": "yes" if claim.rule_set_after_runs else "no",
                     "on_printed_values": on_printed,
                     "source": str(claim.source),
                     "section": claim.section,
                     "seeds": _seeds(finding.seeds),
                     "shown_in": " ".join(claim.shown_in),
+                    "comparisons": json.dumps([row.fields() for row in finding.rows]),
                 }
             )
         return pd.DataFrame(rows)

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any, Self
@@ -16,7 +16,6 @@ from scipy.special import log_softmax
 
 from secondorder import paths
 from secondorder.data import images
-from secondorder.report.verdict import UNDECIDED, Finding, in_parts
 from secondorder.runs import checkpoint
 from secondorder.runs.spec import Context, Outcome, Spec
 from secondorder.runs.store import Store
@@ -214,20 +213,3 @@ def steps(run: pd.Series) -> int:
 def seeds_in_words(runs: pd.DataFrame) -> str:
     count = runs["seed"].nunique()
     return {1: "one seed", 2: "two seeds", 3: "three seeds"}.get(count, f"{count} seeds")
-
-
-def too_short(runs: pd.DataFrame) -> Finding:
-    """The finding where only short runs exist. They decide nothing, whatever they show."""
-    seeds = frozenset(runs.groupby("dataset")["seed"].nunique())
-    return Finding(UNDECIDED, TOO_SHORT, reduced=True, seeds=seeds)
-
-
-def in_named_parts(parts: Mapping[str, Finding]) -> Finding:
-    """``in_parts``, with one line for all the parts that have short runs only."""
-    short = {name: part for name, part in parts.items() if part.evidence == TOO_SHORT}
-    others = {name: part for name, part in parts.items() if name not in short}
-    if not short:
-        return in_parts(others)
-    seeds = frozenset[int]().union(*(part.seeds for part in short.values()))
-    merged = Finding(UNDECIDED, TOO_SHORT, reduced=True, seeds=seeds)
-    return in_parts(others | {"; ".join(short): merged}) if others else merged

@@ -6,19 +6,19 @@ from functools import partial
 import pandas as pd
 
 from secondorder.data.images import NAMES
-from secondorder.report.stats import Estimate, geometric, mean, select, with_spread
+from secondorder.report.stats import Estimate, geometric, mean, select
 from secondorder.report.verdict import (
-    NOT_RUN,
-    UNDECIDED,
     Claims,
+    Comparison,
     Finding,
-    Test,
     above,
     across,
     below,
     between,
     every,
     in_parts,
+    not_run,
+    undecided,
 )
 from secondorder.studies import published
 from secondorder.studies.attention import determination
@@ -31,7 +31,7 @@ from secondorder.studies.attention.tables import (
     exchange,
     networks,
 )
-from secondorder.studies.images import in_named_parts, too_short
+from secondorder.studies.images import TOO_SHORT
 from secondorder.studies.study import Runs
 
 claims = Claims(published.attention)
@@ -43,34 +43,28 @@ TRAINING_LOSSES = {"the loss as trained": "running_loss", "the loss on plain ima
 def _on(runs: Runs, dataset: str, rule: Rule) -> Finding:
     """Apply a rule to one data set, if its networks were trained to the end and learned."""
     if (found := networks(runs, dataset)).empty:
-        return Finding(NOT_RUN, "This build has no runs on it.")
+        return not_run()
     if not found["long"].all():
-        return too_short(found)
+        return undecided(TOO_SHORT)
     if not found["learned"].any():
-        return Finding(UNDECIDED, "No network learned.", reduced=True)
+        return undecided("No network learned.")
     return rule(found)
 
 
 def _on_each(runs: Runs, rule: Rule, *datasets: str) -> Finding:
     parts = {NAMES[dataset]: _on(runs, dataset, rule) for dataset in datasets}
-    return every([]) if networks(runs, *datasets).empty else in_named_parts(parts)
+    return every([]) if networks(runs, *datasets).empty else in_parts(parts)
 
 
-def _finding(runs: pd.DataFrame, tests: list[Test]) -> Finding:
+def _finding(runs: pd.DataFrame, tests: list[Comparison]) -> Finding:
     return every(tests, reduced=not runs["published"].all())
 
 
 def _gaps(runs: pd.DataFrame, column: str, chosen: pd.Series) -> dict[str, Estimate]:
-    """Each chosen network's test loss over its training loss.
-
-    A network on one seed gets the spread of the smallest network that has more.
-    """
+    """Each chosen network's test loss over its training loss."""
     gap = runs["test_loss"] / runs[column]
-    spread = geometric(gap[runs["q"] == runs["q"].max()])
     return {
-        f"test/training loss with h = {heads}, t = {encoders}": with_spread(
-            geometric(gap[group.index]), spread
-        )
+        f"test/training loss with h = {heads}, t = {encoders}": geometric(gap[group.index])
         for (heads, encoders), group in runs[chosen].groupby(SHAPE)
     }
 
@@ -82,16 +76,18 @@ def _gaps(runs: pd.DataFrame, column: str, chosen: pd.Series) -> dict[str, Estim
     "from Q = 4 with one constant c.",
     section="§3.3",
     shown_in=("figure_3_1",),
+    verdict="holds",
+    evidence="The simulated errors are {min:.2f} to {max:.2f} times those of the formulas.",
 )
 def _formulas(runs: Runs) -> Finding:
     c, train, test = determination.fitted_constant(), [], []
     for q, rows in select(determination.simulation(), panel="a").groupby("q"):
         label = f"simulation/formula at Q = {q:g}"
         if q >= 1.25:
-            train += between(label, mean(rows["train"] / (1 - 1 / q)), 0.95, 1.05)
+            train.append(between(label, mean(rows["train"] / (1 - 1 / q)), 0.95, 1.05))
         if q >= 4:
-            test += between(label, mean(rows["test"] / (1 + c / q)), 0.95, 1.05)
-    return in_parts({"Training": every(train), "Test": every(test, note=f"Here c = {c:.2f}.")})
+            test.append(between(label, mean(rows["test"] / (1 + c / q)), 0.95, 1.05))
+    return in_parts({"Training": every(train), "Test": every(test)})
 
 
 @claims.add(
@@ -100,22 +96,24 @@ def _formulas(runs: Runs) -> Finding:
     "considerable gap opens below Q = 1.",
     rule="The test loss is at most 1.1 times the training loss for every network with Q > 4, and "
     "more than that for those with Q < 1. The text does not say whether its training loss is on "
-    "augmented images, so both are tried.",
+    "augmented images, so both are tried. One seed must clear the bound by 30%.",
     section="§3.4.2, §3.5",
     shown_in=("figure_3_b", "figure_3_2", "figure_3_3", "figure_3_4"),
     rule_set_after_runs=True,
     also_judge_printed=True,
+    verdict="partly",
+    evidence="Our reduced runs have a gap below Q = 1, but they also have one above Q = 4.",
 )
 def _generalises(runs: Runs) -> Finding:
     def gap(found: pd.DataFrame, close: bool) -> Finding:
         chosen, test = (found["q"] > 4, below) if close else (found["q"] < 1, above)
         readings = {
             reading: _finding(
-                found, [test(*gap, CLOSE) for gap in _gaps(found, column, chosen).items()]
+                found, [test(*gap, CLOSE, 1.3) for gap in _gaps(found, column, chosen).items()]
             )
             for reading, column in TRAINING_LOSSES.items()
         }
-        return across("the training losses", readings)
+        return across(readings)
 
     def name(dataset: str) -> str:
         reduced = not networks(runs, dataset)["published"].all()
@@ -130,10 +128,12 @@ def _generalises(runs: Runs) -> Finding:
         wider = networks({"networks": runs["wider"]})
         parts[f"Q > 4 on {name('cub200')}, with wider networks"] = gap(wider, close=True)
     parts[f"Q < 1 on {name('cifar100')}"] = _on(runs, "cifar100", partial(gap, close=False))
-    return in_named_parts(parts)
+    return in_parts(parts)
 
 
-def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *names: str) -> Finding:
+def _on_exchange(
+    runs: Runs, tests: Callable[[str, Estimate], list[Comparison]], *names: str
+) -> Finding:
     """Test the cost of the exchange on each data set, from every start that it has runs for.
 
     Reduced runs decide nothing if they overfit, since their few images may then be the cause.
@@ -141,15 +141,14 @@ def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *name
 
     def from_one_start(found: pd.DataFrame) -> Finding:
         finding = _finding(found, tests("the cost of the exchange", geometric(exchange(found))))
-        if not finding.reduced or (gap := compared_gap(found)) <= CLOSE:
+        if not finding.reduced or compared_gap(found) <= CLOSE:
             return finding
-        doubt = f"But on our few images, a test loss is {gap:.2f} times its training loss."
-        return Finding(UNDECIDED, f"{finding.evidence} {doubt}", True, finding.seeds)
+        return undecided("The networks overfit our few images.", finding.rows)
 
     def rule(found: pd.DataFrame) -> Finding:
         dataset = found["dataset"].replace(STANDS_FOR).iloc[0]
         starts = {name: from_one_start(group) for name, group in by_start(runs, dataset).items()}
-        return across("the starting weights", starts) if len(starts) > 1 else from_one_start(found)
+        return across(starts) if len(starts) > 1 else from_one_start(found)
 
     return _on_each(runs, rule, *names)
 
@@ -164,6 +163,8 @@ def _on_exchange(runs: Runs, tests: Callable[[str, Estimate], list[Test]], *name
     shown_in=("figure_3_2", "figure_3_3", "table_3_b"),
     rule_set_after_runs=True,
     also_judge_printed=True,
+    verdict="undecided",
+    evidence="MNIST favours encoders too narrowly for three seeds, and our CIFAR-100 overfits.",
 )
 def _encoders(runs: Runs) -> Finding:
     return _on_exchange(runs, lambda label, cost: [above(label, cost, 1.05)], "mnist", "cifar100")
@@ -178,9 +179,13 @@ def _encoders(runs: Runs) -> Finding:
     shown_in=("figure_3_4", "figure_3_5", "table_3_b"),
     rule_set_after_runs=True,
     also_judge_printed=True,
+    verdict="undecided",
+    evidence="Our reduced runs overfit their few images, which may be the cause of any difference.",
 )
 def _interchangeable(runs: Runs) -> Finding:
-    return _on_exchange(runs, partial(between, low=0.95, high=1.05), "cub200", "places365")
+    return _on_exchange(
+        runs, lambda label, cost: [between(label, cost, 0.95, 1.05)], "cub200", "places365"
+    )
 
 
 @claims.add(

@@ -43,6 +43,9 @@ def _against_adam(runs: pd.DataFrame, column: str) -> Finding:
     "in a later call, and gradients.",
     shown_in=("table_6_a", "figure_6_a"),
     rule_set_after_runs=True,
+    verdict="partly",
+    evidence="In a first call every peer takes at least {min[A first call]} times as long, but a "
+    "compiled K-FAC is not shown to be slower.",
 )
 def _fastest(runs: Runs) -> Finding:
     entries = standings(runs["races"])
@@ -63,6 +66,8 @@ def _fastest(runs: Runs) -> Finding:
     "A loss below 1e-7 counts as 1e-7.",
     shown_in=("table_6_b", "figure_6_b"),
     rule_set_after_runs=True,
+    verdict="holds",
+    evidence="Adam ends with at least {min} times the training loss.",
 )
 def _fits(runs: Runs) -> Finding:
     return _against_adam(best_fits(runs["real"]), "final_loss")
@@ -74,6 +79,9 @@ def _fits(runs: Runs) -> Finding:
     statement="On real data, PCG predicts new rows better than tuned Adam.",
     rule="With rate, penalty and stopping point chosen on validation rows, its test loss is lower.",
     shown_in=("table_6_b",),
+    verdict="undecided",
+    evidence="Adam's test loss is {min} to {max} times PCG's, which is mostly within the spread "
+    "between seeds.",
 )
 def _predicts(runs: Runs) -> Finding:
     return _against_adam(tuned(runs["real"], "best_validation"), "best_test")
@@ -87,6 +95,8 @@ def _predicts(runs: Runs) -> Finding:
     rule="On each, plain L-BFGS needs more than PLBFGS to reach its own final loss: seconds in a "
     "first call, seconds in a later call, and gradients.",
     shown_in=("table_6_c", "figure_6_c"),
+    verdict="holds",
+    evidence="Plain L-BFGS needs {min} to {max} times as much.",
 )
 def _any_model(runs: Runs) -> Finding:
     tasks = standings(runs["tasks"]).groupby("network")
@@ -110,6 +120,8 @@ def _any_model(runs: Runs) -> Finding:
     rule="When the first of the two has spent its budget, Levenberg–Marquardt's loss is the "
     "higher one. Compiling does not count.",
     shown_in=("table_6_c", "figure_6_c"),
+    verdict="fails",
+    evidence="On Poisson's equation, Levenberg–Marquardt ends at {min} times the loss of PLBFGS.",
 )
 def _small_problems(runs: Runs) -> Finding:
     peer = Method.LEVENBERG_MARQUARDT

@@ -34,6 +34,8 @@ POOR = 0.1
     rule="Every deep/shallow ratio of Tables 1.2 and 1.3 exceeds 1.",
     shown_in=("table_1_2", "table_1_3"),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="The deep network's error is {min} to {max} times the shallow one's.",
 )
 def _shallow_wins(runs: Runs) -> Finding:
     both = pd.concat([runs["cross"], runs["blocks"]])
@@ -60,6 +62,9 @@ def _wide_students_lose(runs: pd.DataFrame, method: str) -> Finding:
     rule="With equal numbers of gradients and no gradient test, the deep/shallow ratio exceeds 2.",
     shown_in=("figure_1_c", "table_1_f", "table_1_c"),
     rule_set_after_runs=True,
+    verdict="partly",
+    evidence="RMSprop leaves the deep students at least {min[With RMSprop]} times the error, but "
+    "given enough gradients, CG closes the gap for three layers.",
 )
 def _depth_costs(runs: Runs) -> Finding:
     with_cg = {
@@ -67,7 +72,7 @@ def _depth_costs(runs: Runs) -> Finding:
         for gradients, group in tables.at_checkpoints(runs).groupby("gradients")
     }
     with_rmsprop = _wide_students_lose(pd.concat([runs["wide"], runs["blocks"]]), "rmsprop")
-    return in_parts({"With RMSprop": with_rmsprop, "With CG": across("the budget", with_cg)})
+    return in_parts({"With RMSprop": with_rmsprop, "With CG": across(with_cg)})
 
 
 @claims.add(
@@ -77,6 +82,8 @@ def _depth_costs(runs: Runs) -> Finding:
     rule="In all seven blocks of Table 1.3, CG's error is the lowest and SGD's the highest.",
     shown_in=("table_1_3",),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="CG ends lowest and SGD highest in every block.",
 )
 def _ranking(runs: Runs) -> Finding:
     def ordered(pairs: list[tuple[str, str]]) -> Finding:
@@ -105,6 +112,8 @@ def _ranking(runs: Runs) -> Finding:
     rule="The ratios of Table 1.2 fall from class A to B to C.",
     shown_in=("table_1_2",),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="From one class to the next, the lead shrinks by a factor of {min} or more.",
 )
 def _size(runs: Runs) -> Finding:
     cross = runs["cross"]
@@ -123,6 +132,8 @@ def _size(runs: Runs) -> Finding:
     rule="The ratios of Table 1.3 rise from SGD to Adadelta to RMSprop to CG.",
     shown_in=("table_1_3",),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="Each step to a better optimiser multiplies the lead by {min} to {max}.",
 )
 def _optimisers(runs: Runs) -> Finding:
     blocks = runs["blocks"]
@@ -147,6 +158,8 @@ def _unexplained(runs: pd.DataFrame) -> Estimate:
     statement="These problems cannot overfit, because they have more constraints than parameters.",
     rule="On new inputs, the networks that RMSprop and CG fitted miss under 10% of the variance.",
     shown_in=("table_1_d",),
+    verdict="fails",
+    evidence="On new inputs, the fitted networks miss {min:.0%} to {max:.0%} of the variance.",
 )
 def _overfitting(runs: Runs) -> Finding:
     fitted = runs["blocks"].query("student == teacher and method in ('rmsprop', 'cg')")
@@ -165,6 +178,8 @@ def _overfitting(runs: Runs) -> Finding:
     "more than half of its final error.",
     shown_in=("table_1_c", "figure_1_c"),
     rule_set_after_runs=True,
+    verdict="holds",
+    evidence="The floor accounts for at least {min:.0%} of their error.",
 )
 def _floor(runs: Runs) -> Finding:
     narrow = runs["blocks"].query("student != teacher and method in ('rmsprop', 'cg')")
@@ -188,6 +203,9 @@ def _floor(runs: Runs) -> Finding:
     rule="At every Q above 4: with noisy targets, the error on new inputs is under three times the "
     "training error; without noise, it is under 10% of the variance.",
     shown_in=("figure_1_d",),
+    verdict="fails",
+    evidence="Just above Q = 4, the three-layer student still misses {max[Without noise]:.0%} of "
+    "the variance without noise, and overfits with it.",
 )
 def _determination(runs: Runs) -> Finding:
     safe = tables.over_q(runs["determination"]).query("q > 4")

@@ -1,7 +1,7 @@
 """Chapter 4's claims.
 
-A task is judged at the largest size that was run. One seed there gets the spread between the seeds
-of the smallest size. Where we varied the start and the number of examples, those runs count too.
+A task is judged at the largest size that was run.
+Where we varied the start and the number of examples, those runs count too.
 """
 
 from collections.abc import Callable
@@ -18,20 +18,19 @@ from secondorder.report.stats import (
     per_seed,
     select,
     span,
-    with_spread,
 )
 from secondorder.report.verdict import (
-    UNDECIDED,
     Claims,
+    Comparison,
     Finding,
     Source,
-    Test,
     above,
     across,
     below,
     between,
     every,
     in_parts,
+    undecided,
 )
 from secondorder.studies.precision import stall
 from secondorder.studies.precision.grid import STALL_ITERATIONS
@@ -53,34 +52,24 @@ claims = Claims()
 SIGNIFICANT, SLIGHT = 10, 3
 LAYERS = {1: "one layer", 2: "two layers", 5: "five layers"}
 Measure = Callable[[pd.DataFrame], Estimate]  # of the runs of one task, size and reading
-Check = Callable[[Estimate], list[Test]]
+Check = Callable[[Estimate], list[Comparison]]
 
 
 def _ratio(top: Arm, bottom: Arm) -> Measure:
     return lambda runs: ratio(runs, top, bottom)
 
 
-def _measured(task: pd.DataFrame, size: str, measure: Measure, by_ratio: bool = True) -> Estimate:
-    smallest = min(task["size"], key=SIZES.__getitem__)
-    here, there = (measure(select(task, size=name)) for name in (size, smallest))
-    return with_spread(here, there, by_ratio)
-
-
-def _at_largest(
-    task: pd.DataFrame, measure: Measure, check: Check, by_ratio: bool = True
-) -> Finding:
+def _at_largest(task: pd.DataFrame, measure: Measure, check: Check) -> Finding:
     if task.empty:
         return every([])
     size = max(task["size"], key=SIZES.__getitem__)
-    estimate = _measured(task, size, measure, by_ratio)
+    estimate = measure(select(task, size=size))
     tests = [replace(test, label=f"{test.label} at {size}") for test in check(estimate)]
     return every(tests, reduced=size != "4mio")
 
 
-def _on_every_reading(
-    runs: Runs, layers: int, d: int, measure: Measure, check: Check, by_ratio: bool = True
-) -> Finding:
-    ours = _at_largest(select(runs["main"], layers=layers, d=d), measure, check, by_ratio)
+def _on_every_reading(runs: Runs, layers: int, d: int, measure: Measure, check: Check) -> Finding:
+    ours = _at_largest(select(runs["main"], layers=layers, d=d), measure, check)
     others = {
         f"{reading} at {group['size'].iloc[0]}": every(check(measure(group)))
         for reading, group in readings(select(runs["settings"], layers=layers, d=d)).groupby(
@@ -88,7 +77,7 @@ def _on_every_reading(
         )
         if reading != "our reading"
     }
-    return across("the start and the number of examples", {"our reading": ours} | others)
+    return across({"our reading": ours} | others)
 
 
 def _error_at(runs: Runs, arm: pd.DataFrame, seed: int, epochs: np.ndarray) -> np.ndarray:
@@ -102,18 +91,20 @@ def _error_at(runs: Runs, arm: pd.DataFrame, seed: int, epochs: np.ndarray) -> n
     statement="RMSprop gains nothing from double precision.",
     rule="On every task, its final errors in float32 and float64 are within a factor of 3.",
     shown_in=("table_4_b",),
+    verdict="holds",
+    evidence="The ratio of the two errors is between {min:.2f} and {max:.2f}.",
 )
 def _rmsprop(runs: Runs) -> Finding:
     double = largest(select(runs["main"], **RMS64))
     tests = [
-        test
-        for (size, layers, d), _ in double.groupby(["size", "layers", "d"])
-        for test in between(
+        between(
             f"float32's error over float64's with {LAYERS[layers]} and d = {d} at {size}",
             ratio(runs["main"], RMS32, RMS64, size=size, layers=layers, d=d),
             1 / SLIGHT,
             SLIGHT,
+            margin=2,
         )
+        for (size, layers, d), _ in double.groupby(["size", "layers", "d"])
     ]
     return every(tests, reduced=set(double["size"]) != {"4mio"})
 
@@ -127,11 +118,13 @@ def _rmsprop(runs: Runs) -> Finding:
     "that, it is under 10 times.",
     shown_in=("table_4_b", "figure_4_1"),
     rule_set_after_runs=True,
+    verdict="partly",
+    evidence="On large networks float64 wins as reported, but it also wins on small ones.",
 )
 def _double_wins(runs: Runs) -> Finding:
     task, large, small = select(runs["main"], layers=1, d=2), [], []
     for size in task["size"].unique():
-        label, gap = f"the factor at {size}", _measured(task, size, _ratio(CG32, CG64))
+        label, gap = f"the factor at {size}", _ratio(CG32, CG64)(select(task, size=size))
         if SIZES[size] >= 1e6:
             large.append(above(label, gap, 100))
         else:
@@ -147,6 +140,8 @@ def _double_wins(runs: Runs) -> Finding:
     "iteration.",
     shown_in=("figure_4_1b", "figure_4_2b", "table_4_g"),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the start: float32 CG stalls from small starting weights only.",
 )
 def _stall(runs: Runs) -> Finding:
     starts = stall.first_iterations(runs)
@@ -165,9 +160,7 @@ def _stall(runs: Runs) -> Finding:
         )
         for start, tasks in readings(deep).groupby("reading", sort=False)
     }
-    found, double = across("the scale of the start", findings), select(starts, dtype="float64")
-    control = f"\nIn float64, {double['stalled'].sum()} of {len(double)} such runs stall."
-    return replace(found, evidence=found.evidence + control)
+    return across(findings)
 
 
 @claims.add(
@@ -177,9 +170,11 @@ def _stall(runs: Runs) -> Finding:
     rule="RMSprop's error is at least ten times CG's, with d = 2 and with d = 4.",
     shown_in=("figure_4_1", "figure_4_2", "table_4_i"),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the start and the number of examples.",
 )
 def _cg_wins(runs: Runs) -> Finding:
-    def far(lead: Estimate) -> list[Test]:
+    def far(lead: Estimate) -> list[Comparison]:
         return [above("RMSprop's error over CG's", lead, SIGNIFICANT)]
 
     return in_parts(
@@ -204,18 +199,20 @@ def late_slope_share(curve: pd.DataFrame) -> float:
     "gained in its middle third.",
     shown_in=("figure_4_1",),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="One seed at the published size is too close to the bound.",
 )
 def _steady(runs: Runs) -> Finding:
     def share(task: pd.DataFrame) -> Estimate:
         curves = runs.curves(select(task, **CG64))
         return mean([late_slope_share(curve) for _, curve in curves.groupby("key")])
 
-    def steady(share: Estimate) -> list[Test]:
+    def steady(share: Estimate) -> list[Comparison]:
         return [above("the last third's share", share, 1 / SLIGHT)]
 
     return in_parts(
         {
-            f"With {LAYERS[layers]}": _on_every_reading(runs, layers, 2, share, steady, False)
+            f"With {LAYERS[layers]}": _on_every_reading(runs, layers, 2, share, steady)
             for layers in (1, 5)
         }
     )
@@ -228,6 +225,8 @@ def _steady(runs: Runs) -> Finding:
     rule="Its error is within a factor of 3 of that.",
     shown_in=("figure_4_2", "figure_4_2b", "table_4_i"),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the start and the number of examples.",
 )
 def _unsolved(runs: Runs) -> Finding:
     return _on_every_reading(
@@ -235,7 +234,7 @@ def _unsolved(runs: Runs) -> Finding:
         5,
         4,
         lambda task: geometric(per_seed(task, "error", **CG64)),
-        lambda left: between("the share that is left", left, 0.1 / SLIGHT, 0.1 * SLIGHT),
+        lambda left: [between("the share that is left", left, 0.1 / SLIGHT, 0.1 * SLIGHT, 2)],
     )
 
 
@@ -247,6 +246,8 @@ def _unsolved(runs: Runs) -> Finding:
     "RMSprop's error is the lower one.",
     shown_in=("figure_4_1",),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the start and the number of examples.",
 )
 def _start(runs: Runs) -> Finding:
     def best_lead(task: pd.DataFrame) -> Estimate:
@@ -259,7 +260,7 @@ def _start(runs: Runs) -> Finding:
             leads.append((cg["loss"] / theirs).max())
         return geometric(leads)
 
-    def ahead(lead: Estimate) -> list[Test]:
+    def ahead(lead: Estimate) -> list[Comparison]:
         return [above("the peak of CG's error over RMSprop's", lead, 1)]
 
     return in_parts(
@@ -267,8 +268,8 @@ def _start(runs: Runs) -> Finding:
     )
 
 
-def _alike(gap: Estimate) -> list[Test]:
-    return between("float32's error over float64's", gap, 1 / SIGNIFICANT, SIGNIFICANT)
+def _alike(gap: Estimate) -> list[Comparison]:
+    return [between("float32's error over float64's", gap, 1 / SIGNIFICANT, SIGNIFICANT, 2)]
 
 
 @claims.add(
@@ -277,6 +278,8 @@ def _alike(gap: Estimate) -> list[Test]:
     statement="With d = 4 and one or two layers, precision does not matter to CG.",
     rule="Its final errors in float32 and float64 are within a factor of 10.",
     shown_in=("table_4_b", "figure_4_2"),
+    verdict="holds",
+    evidence="The ratio of the two errors is between {min:.2f} and {max:.2f}.",
 )
 def _shallow_strong(runs: Runs) -> Finding:
     tasks = {layers: select(runs["main"], layers=layers, d=4) for layers in (1, 2)}
@@ -292,10 +295,12 @@ def _shallow_strong(runs: Runs) -> Finding:
     rule="RMSprop's error is above CG's, but under 30 times it. The text reports about 10.",
     shown_in=("figure_4_1", "table_4_i"),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="From one small start, the interval crosses the bound.",
 )
 def _minor_lead(runs: Runs) -> Finding:
-    def minor(lead: Estimate) -> list[Test]:
-        return between("RMSprop's error over CG's", lead, 1, SIGNIFICANT * SLIGHT)
+    def minor(lead: Estimate) -> list[Comparison]:
+        return [between("RMSprop's error over CG's", lead, 1, SIGNIFICANT * SLIGHT, 2)]
 
     return _on_every_reading(runs, 5, 2, _ratio(RMS32, CG64), minor)
 
@@ -307,6 +312,8 @@ def _minor_lead(runs: Runs) -> Finding:
     rule="Where the float32 run ends, the two errors at that epoch are within a factor of 10.",
     shown_in=("figure_4_1", "figure_4_2"),
     rule_set_after_runs=True,
+    verdict="partly",
+    evidence="It keeps up on three tasks, and ends {max} times higher on the easiest.",
 )
 def _keeps_up(runs: Runs) -> Finding:
     def gap(task: pd.DataFrame) -> Estimate:
@@ -332,12 +339,14 @@ def _keeps_up(runs: Runs) -> Finding:
     rule="Once float32 CG finds no lower point, its error is within a factor of 10 of float64's.",
     shown_in=("figure_4_1", "table_4_b"),
     rule_set_after_runs=True,
+    verdict="fails",
+    evidence="float32 CG finds no lower point while its error is {max} times that of float64.",
 )
 def _more_iterations(runs: Runs) -> Finding:
     task = select(runs["main"], layers=1, d=2)
     found = _at_largest(task, _ratio(CG32, CG64), _alike)
     if (select(largest(task), **CG32)["stop"] == "BUDGET").any():
-        return replace(found, verdict=UNDECIDED, evidence="The float32 run was still improving.")
+        return undecided("The float32 run was still improving.", found.rows)
     return found
 
 
@@ -347,6 +356,8 @@ def _more_iterations(runs: Runs) -> Finding:
     statement="SGD ends several orders of magnitude above CG on these tasks.",
     rule="At both of the rates that we tried, its error is at least 100 times float64 CG's.",
     shown_in=("table_4_j",),
+    verdict="partly",
+    evidence="It does with one layer, but with five its error is as little as {min} times CG's.",
 )
 def _sgd(runs: Runs) -> Finding:
     cg = select(readings(runs["settings"]), reading="our reading", **CG64)
@@ -371,9 +382,11 @@ def _sgd(runs: Runs) -> Finding:
     rule="With d = 4, float64 CG's error is the lower one at every depth.",
     shown_in=("table_4_b", "table_4_i"),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the number of examples.",
 )
 def _consistently(runs: Runs) -> Finding:
-    def lower(lead: Estimate) -> list[Test]:
+    def lower(lead: Estimate) -> list[Comparison]:
         return [above("RMSprop's error over CG's", lead, 1)]
 
     lead = _ratio(RMS32, CG64)
@@ -395,6 +408,8 @@ def _consistently(runs: Runs) -> Finding:
     rule="With the threshold at one float32 epsilon, the prediction is right for more than 90% of "
     "the float32 runs on every seed.",
     shown_in=("figure_4_c",),
+    verdict="holds",
+    evidence="The prediction is right for {min:.0%} of the runs.",
 )
 def _predictor(runs: Runs) -> Finding:
     single = select(stall.first_iterations(runs), dtype="float32")
@@ -411,6 +426,8 @@ def _predictor(runs: Runs) -> Finding:
     rule="From every start where float32 CG stalls, each cure lowers the error by at least half "
     "as much as float64 CG does at equal cost.",
     shown_in=("table_4_h",),
+    verdict="partly",
+    evidence="The Wolfe search and PCG always cure it, and a scaled first step usually does.",
 )
 def _cures(runs: Runs) -> Finding:
     found = stall.cures(runs["cures"])

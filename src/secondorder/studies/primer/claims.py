@@ -16,6 +16,8 @@ claims = Claims()
     shown_in=("figure_0_b",),
     statement="More units approximate better.",
     rule="The largest error falls from 5 to 10 to 20 regions.",
+    verdict="holds",
+    evidence="Each doubling of the regions divides the largest error by {min} or more.",
 )
 def _approximation(runs: Runs) -> Finding:
     fits = tables.approximations()
@@ -37,6 +39,8 @@ def _approximation(runs: Runs) -> Finding:
     statement="Depth multiplies the number of linear regions.",
     rule="No exact count exceeds (D + 1)^K, a constructed network attains it, and the parameter "
     "formula is right.",
+    verdict="holds",
+    evidence="Every network that we counted obeys the bound, and the constructed ones attain it.",
 )
 def _regions(runs: Runs) -> Finding:
     counts = tables.region_counts()
@@ -56,14 +60,13 @@ def _regions(runs: Runs) -> Finding:
     statement="He's scaling keeps signals stable.",
     rule="A layer changes the second moment by 1 ± 0.1: forward with variance 2/D_in, backward "
     "with 2/D_out.",
+    verdict="holds",
+    evidence="A layer changes the second moment by a factor between {min:.3f} and {max:.3f}.",
 )
 def _scaling(runs: Runs) -> Finding:
     return every(
-        test
+        between(f"a layer's factor in the {way} pass", tables.growth(way, way), 0.9, 1.1)
         for way in ("forward", "backward")
-        for test in between(
-            f"a layer's factor in the {way} pass", tables.growth(way, way), 0.9, 1.1
-        )
     )
 
 
@@ -74,6 +77,8 @@ def _scaling(runs: Runs) -> Finding:
     statement="Moderate depth trains best.",
     rule="Among ReLU networks of equal size, the best inner depth has a lower training loss on "
     "digits than both the shallowest and the deepest.",
+    verdict="holds",
+    evidence="The best depth ends with a loss at least {min} times lower than either extreme.",
 )
 def _depth(runs: Runs) -> Finding:
     losses = {depth: per_seed(group, "loss") for depth, group in runs["depth"].groupby("depth")}

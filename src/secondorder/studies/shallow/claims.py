@@ -13,23 +13,22 @@ import numpy as np
 import pandas as pd
 
 from secondorder.data.images import NAMES
-from secondorder.report.stats import Estimate, geometric, mean, number, select
+from secondorder.report.stats import Estimate, geometric, mean, select
 from secondorder.report.verdict import (
-    FAILS,
-    UNDECIDED,
     Claims,
+    Comparison,
     Finding,
     Source,
-    Test,
     above,
     across,
     below,
     between,
     every,
     in_parts,
+    undecided,
 )
 from secondorder.studies import published
-from secondorder.studies.images import in_named_parts, too_short
+from secondorder.studies.images import TOO_SHORT
 from secondorder.studies.shallow.evidence import Panel, change, layout_ratio, slope
 from secondorder.studies.shallow.grid import DATASETS
 from secondorder.studies.shallow.prediction import agreement, with_full_size
@@ -49,7 +48,7 @@ from secondorder.studies.study import Runs
 EQUAL = 1e-3  # a relative difference that rounding can cause
 ALIKE = 1 / 1.1, 1.1
 TRENDS, LAYOUTS = "Trends", "Differences between the layouts"
-ONE_RATE = Finding(UNDECIDED, "The table's three other rates have not all been run.")
+ONE_RATE = "The table's three other rates have not all been run."
 
 
 def printed() -> dict[str, pd.DataFrame]:
@@ -65,7 +64,7 @@ def printed() -> dict[str, pd.DataFrame]:
 claims = Claims(printed)
 
 
-def _predictions(runs: Runs, size: Size) -> dict[str, list[Test]]:
+def _predictions(runs: Runs, size: Size) -> dict[str, list[Comparison]]:
     """The tests of whether the scale models of this size predict Figure 5.3's full-size runs."""
     trends, layouts = [], []
     for model, full in with_full_size(runs["depth"]):
@@ -77,7 +76,7 @@ def _predictions(runs: Runs, size: Size) -> dict[str, list[Test]]:
             for column, split in LOSSES.items()
         ]
         label = f"the model's ratio over the full one on {name}"
-        layouts += between(label, found["layouts"], *ALIKE)
+        layouts.append(between(label, found["layouts"], *ALIKE))
     return {TRENDS: trends, LAYOUTS: layouts}
 
 
@@ -86,14 +85,13 @@ def _weighed(runs: Runs, deciding: pd.DataFrame, kind: str, rule: Callable[[], F
     if deciding.empty:
         return every([])
     if Size.SHORT in (sizes := set(deciding["size"])):
-        return too_short(deciding)
+        return undecided(TOO_SHORT)
     models = sorted(map(Size, sizes - {Size.PUBLISHED}))
-    seeds = frozenset({deciding["seed"].nunique()})
-    found = replace(rule(), reduced=bool(models), seeds=seeds)
+    found = replace(rule(), reduced=bool(models))
     for size in models:
-        if any(test.margin <= 0 for test in _predictions(runs, size)[kind]):
-            doubt = f"But the {SIZE_NAMES[size]} misses the {kind.lower()} in Figure 5.3."
-            return Finding(UNDECIDED, f"{found.evidence} {doubt}", True, seeds)
+        if every(_predictions(runs, size)[kind]).face_value == "fails":
+            doubt = f"The {SIZE_NAMES[size]} misses the {kind.lower()} in Figure 5.3."
+            return undecided(doubt, found.rows)
     return found
 
 
@@ -101,9 +99,7 @@ def _on_panel(
     runs: Runs, part: str, dataset: str, kind: str, rule: Callable[[Panel], Finding]
 ) -> Finding:
     found = select(runs[part], dataset=dataset)
-    finding = _weighed(runs, largest(found), kind, lambda: rule(Panel(sized(found))))
-    caveat = " That is with ReLU; the text does not name the figures' activation."
-    return replace(finding, evidence=finding.evidence + caveat * (finding.verdict == FAILS))
+    return _weighed(runs, largest(found), kind, lambda: rule(Panel(sized(found))))
 
 
 def _on_table(
@@ -123,11 +119,8 @@ def _at_both_readings(runs: pd.DataFrame, rule: Callable[[pd.DataFrame], Finding
     """The text says both that Table 5.2 has one learning rate, and that it has all four."""
     usual = rule(select(runs, rate=PUBLISHED["rate"]))
     if not _has_all_rates(runs):
-        evidence = f"That is at the rate 0.0001. {ONE_RATE.evidence}"
-        return Finding(UNDECIDED, f"{usual.evidence} {evidence}", usual.reduced, usual.seeds)
-    return across(
-        "both readings of the text", {"the rate 0.0001": usual, "all four rates": rule(runs)}
-    )
+        return undecided(ONE_RATE, usual.rows)
+    return across({"the rate 0.0001": usual, "all four rates": rule(runs)})
 
 
 def _by_network(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
@@ -145,17 +138,17 @@ def _by_network(runs: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
     section="§5.4, §5.6",
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _equivalent(runs: Runs) -> Finding:
     chosen = "depth > 1 and q >= 1"
 
     def rule(panel: Panel) -> Finding:
-        alike = pairs(panel.deciding).query(chosen)["val_loss"].between(*ALIKE)
         ratio = panel.estimate(layout_ratio("val_loss", chosen))
-        note = f"Singly, {alike.sum()} of the {len(alike)} pairs are within 10%."
-        return every(between("parallel/sequential", ratio, *ALIKE), note=note)
+        return every([between("parallel/sequential", ratio, *ALIKE)])
 
-    return in_named_parts(
+    return in_parts(
         {
             f"{ITEMS[part]}, {NAMES[dataset]}": _on_panel(runs, part, dataset, LAYOUTS, rule)
             for part, dataset in product(FIGURES, DATASETS)
@@ -172,6 +165,8 @@ def _equivalent(runs: Runs) -> Finding:
     shown_in=("table_5_2",),
     rule_set_after_runs=True,
     also_judge_printed=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _trade(runs: Runs) -> Finding:
     def wins(chosen: pd.DataFrame, column: str, sign: int) -> Finding:
@@ -186,7 +181,7 @@ def _trade(runs: Runs) -> Finding:
         rule = partial(_at_both_readings, rule=partial(wins, column=column, sign=sign))
         return _on_table(runs, DATASETS, LAYOUTS, rule)
 
-    return in_named_parts(
+    return in_parts(
         {
             "Sequential, in training": part("train_loss", 1),
             "Parallel, in validation": part("val_loss", -1),
@@ -201,6 +196,8 @@ def _trade(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(panel: Panel, layout: str) -> Finding:
@@ -211,7 +208,7 @@ def _overfits(runs: Runs) -> Finding:
             tests.append(test(label, panel.estimate(change(column, *ends)), 1))
         return every(tests)
 
-    return in_named_parts(
+    return in_parts(
         {
             layout.title(): _on_panel(
                 runs, "filters", "cifar10", TRENDS, partial(rule, layout=layout)
@@ -228,6 +225,8 @@ def _overfits(runs: Runs) -> Finding:
     section="§5.4.3",
     shown_in=("figure_5_5",),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _ratio(runs: Runs) -> Finding:
     def correlation(found: pd.DataFrame, layout: str, column: str) -> pd.Series:
@@ -244,7 +243,7 @@ def _ratio(runs: Runs) -> Finding:
             for layout, column in product(("sequential", "parallel"), LOSSES)
         )
 
-    return in_named_parts({NAMES[d]: _on_panel(runs, "ratio", d, TRENDS, rule) for d in DATASETS})
+    return in_parts({NAMES[d]: _on_panel(runs, "ratio", d, TRENDS, rule) for d in DATASETS})
 
 
 @claims.add(
@@ -256,11 +255,13 @@ def _ratio(runs: Runs) -> Finding:
     section="§5.3",
     shown_in=("table_5_2", "figure_5_c"),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _insensitive(runs: Runs) -> Finding:
     def rates(found: pd.DataFrame) -> Finding:
         if not _has_all_rates(found):
-            return ONE_RATE
+            return undecided(ONE_RATE)
         tests = []
         for rate in sorted(set(RATES) - {PUBLISHED["rate"]}):
             other, usual = (
@@ -268,9 +269,8 @@ def _insensitive(runs: Runs) -> Finding:
                 for chosen in (select(found, rate=r) for r in (rate, PUBLISHED["rate"]))
             )
             ratio = geometric(np.exp((other - usual).dropna()))
-            tests += between(f"the loss at rate {rate:g} over that at 0.0001", ratio, *ALIKE)
-        diverged = found["val_loss"].isna().sum()
-        return every(tests, note=f"{diverged} diverged runs are left out." * bool(diverged))
+            tests.append(between(f"the loss at rate {rate:g} over that at 0.0001", ratio, *ALIKE))
+        return every(tests)
 
     def kernels(found: pd.DataFrame) -> Finding:
         usual = select(found, rate=PUBLISHED["rate"])
@@ -279,9 +279,9 @@ def _insensitive(runs: Runs) -> Finding:
         logs = slope(rows["log"], np.log(rows["kernel"]) / np.log(4), controls)
         value, low, high = np.exp([logs.value, logs.low, logs.high]).tolist()
         factor = Estimate(value, low, high, logs.n)
-        return every(between("the factor for a fourfold kernel", factor, *ALIKE))
+        return every([between("the factor for a fourfold kernel", factor, *ALIKE)])
 
-    return in_named_parts(
+    return in_parts(
         {
             f"{name} on {NAMES[dataset]}": _on_table(runs, [dataset], TRENDS, rule)
             for (name, rule), dataset in product([("Rate", rates), ("Kernel", kernels)], DATASETS)
@@ -298,6 +298,8 @@ def _insensitive(runs: Runs) -> Finding:
     shown_in=("table_5_2",),
     rule_set_after_runs=True,
     also_judge_printed=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _gap(runs: Runs) -> Finding:
     def falls(chosen: pd.DataFrame) -> Finding:
@@ -311,7 +313,7 @@ def _gap(runs: Runs) -> Finding:
         return every(tests)
 
     rule = partial(_at_both_readings, rule=falls)
-    return in_named_parts({NAMES[d]: _on_table(runs, [d], TRENDS, rule) for d in DATASETS})
+    return in_parts({NAMES[d]: _on_table(runs, [d], TRENDS, rule) for d in DATASETS})
 
 
 @claims.add(
@@ -324,17 +326,17 @@ def _gap(runs: Runs) -> Finding:
     section="§5.4.1",
     shown_in=("figure_5_3", "figure_5_b"),
     rule_set_after_runs=True,
+    verdict="undecided",
+    evidence="The runs are too small or too few to tell.",
 )
 def _one_filter(runs: Runs) -> Finding:
     def rule(panel: Panel, dataset: str) -> Finding:
         ratio = panel.estimate(layout_ratio("val_loss"))
         if panel.size is not Size.PUBLISHED:
-            return Finding(
-                UNDECIDED, f"Only a scale model was run. It gives {number(ratio.value)}."
-            )
+            return undecided("Only a scale model was run.")
         return every([(above if dataset == "cifar10" else below)("parallel/sequential", ratio, 1)])
 
-    return in_named_parts(
+    return in_parts(
         {NAMES[d]: _on_panel(runs, "depth", d, LAYOUTS, partial(rule, dataset=d)) for d in DATASETS}
     )
 
@@ -348,6 +350,8 @@ def _one_filter(runs: Runs) -> Finding:
     section="§5.4.1",
     source=Source.OURS,
     shown_in=("figure_5_3", "table_5_c"),
+    verdict="fails",
+    evidence="The model does not rank the networks as the full-size runs do.",
 )
 def _scale_model(runs: Runs) -> Finding:
     kinds = _predictions(runs, Size.QUARTER)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from secondorder.report.stats import LEAST_SEEDS, Estimate, geometric, mean, select, with_spread
+from secondorder.report.stats import Estimate, geometric, mean, select
 from secondorder.studies.shallow.sizes import Size
 from secondorder.studies.shallow.tables import by_seed, pairs
 
@@ -30,13 +30,8 @@ class Panel:
         return select(self.runs, size=self.size)
 
     def estimate(self, statistic: Statistic, by_ratio: bool = True) -> Estimate:
-        """The statistic at the largest size. On one seed, a smaller size may lend its spread."""
-        average = geometric if by_ratio else mean
-        found = average(statistic(self.deciding))
-        for size, smaller in self.runs.groupby("size", sort=False):
-            if size != Size.SHORT and smaller["seed"].nunique() >= LEAST_SEEDS:
-                return with_spread(found, average(statistic(smaller)), by_ratio)
-        return found
+        """The statistic at the largest size."""
+        return (geometric if by_ratio else mean)(statistic(self.deciding))
 
 
 def layout_ratio(column: str, where: str = "depth > 1") -> Statistic:

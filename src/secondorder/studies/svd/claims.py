@@ -33,6 +33,8 @@ SMALL_GAP = 1.1
     "Adadelta in class C.",
     shown_in=("table_2_2",),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="After their training, those optimisers still have {min} to {max} times its error.",
 )
 def _alone(runs: Runs) -> Finding:
     return every(
@@ -57,6 +59,9 @@ def _alone(runs: Runs) -> Finding:
     shown_in=("table_2_2",),
     also_judge_printed=True,
     rule_set_after_runs=True,
+    verdict="partly",
+    evidence="SGD and Adadelta gain over an order of magnitude and CG about one, but RMSprop gains "
+    "a factor of {max[With RMSprop]} at most.",
 )
 def _gain(runs: Runs) -> Finding:
     trained = runs["table"].query("method != 'none'")
@@ -77,6 +82,8 @@ def _gain(runs: Runs) -> Finding:
     statement="From the SVD start, CG needs fewer steps.",
     rule="It needs fewer gradients to reach an equal error.",
     shown_in=("figure_2_a", "table_2_2"),
+    verdict="holds",
+    evidence="It reaches the same error with {min} to {max} times fewer gradients.",
 )
 def _shorter(runs: Runs) -> Finding:
     return every(
@@ -92,6 +99,8 @@ def _shorter(runs: Runs) -> Finding:
     rule="Its final error is lower from both starts, in every class.",
     shown_in=("table_2_2",),
     also_judge_printed=True,
+    verdict="holds",
+    evidence="RMSprop ends with {min} to {max} times the error of CG.",
 )
 def _cg_wins(runs: Runs) -> Finding:
     return every(
@@ -123,6 +132,9 @@ def _near_best(fits: pd.DataFrame, *conditions: Condition) -> Finding:
     "over-determined ones with noisy targets, where the text proposes it.",
     shown_in=("table_2_b", "table_2_d"),
     rule_set_after_runs=True,
+    verdict="depends",
+    evidence="It depends on the number of examples: the error is up to {max} times the best one "
+    "when they barely outnumber the inputs, and about level otherwise.",
 )
 def _truncation(runs: Runs) -> Finding:
     noisy = {
@@ -132,7 +144,7 @@ def _truncation(runs: Runs) -> Finding:
     return in_parts(
         {
             "On the published problems": _near_best(runs["rank"], Condition.PUBLISHED),
-            "With noise and more examples than inputs": across("the number of examples", noisy),
+            "With noise and more examples than inputs": across(noisy),
         }
     )
 
@@ -143,6 +155,8 @@ def _truncation(runs: Runs) -> Finding:
     statement="tanh is nearly linear around 0.",
     rule="It deviates from x by under 10% up to 0.58.",
     shown_in=("figure_2_2",),
+    verdict="holds",
+    evidence="The largest deviation is {max:.1f}%.",
 )
 def _tanh(runs: Runs) -> Finding:
     x = np.linspace(0, 0.58, 581)[1:]
@@ -159,6 +173,8 @@ def _tanh(runs: Runs) -> Finding:
     "error at least a million times.",
     shown_in=("table_2_a",),
     rule_set_after_runs=True,
+    verdict="holds",
+    evidence="The error falls by a factor of {min} or more.",
 )
 def _saturation(runs: Runs) -> Finding:
     return every(
