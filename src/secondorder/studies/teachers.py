@@ -15,7 +15,7 @@ from secondorder.optim.regression import rank_floor
 from secondorder.runs.spec import Context, Outcome, Spec, data_hash
 from secondorder.studies import parameters as p
 from secondorder.studies import peers, training
-from secondorder.studies.methods import Method, revisions
+from secondorder.studies.methods import REGISTERED, Method, revisions
 
 # Inputs, outputs, examples, and the hidden width at each depth. A to C are Table 1.1's classes.
 # F is ours: more examples than inputs, and every layer wider than the output.
@@ -27,7 +27,7 @@ CLASSES = {
 }
 PUBLISHED_CLASSES = ("A", "B", "C")
 METHODS = (Method.SGD, Method.ADADELTA, Method.RMSPROP, Method.CG)
-CHOOSABLE = (*METHODS, Method.ADAM, Method.LBFGS, Method.PCG)
+CHOOSABLE = (Method.SGD, Method.ADADELTA, Method.RMSPROP, Method.ADAM, *REGISTERED)
 PUBLISHED_BUDGET = 2000
 NetworkName = Annotated[str, Field(pattern=f"^[{''.join(CLASSES)}][135]w?$")]
 
@@ -140,6 +140,7 @@ class TeacherRun(Spec):
     examples: int | None = None
     noise: float | None = None
     rate: float | None = None
+    decay_steps: int | None = None
 
     def __post_init__(self) -> None:
         *_, examples, widths = CLASSES[self.student[0]]
@@ -168,14 +169,11 @@ class TeacherRun(Spec):
     def verification_group(self) -> str:
         if self.start != "random":
             return f"{self.start} start"
+        if self.decay_steps:
+            return f"{self.method}, decaying rate"
         return f"{self.method}, {self.generator} weights, {self.settings} settings" + (
             ", no gradient test" if self.stopping else ""
         )
-
-    @property
-    def compilation_key(self) -> object:
-        shared = self.student, self.examples, self.method, self.settings
-        return self if self.start == "layerwise" else shared
 
     @property
     def rtol(self) -> float:
@@ -219,7 +217,7 @@ class TeacherRun(Spec):
             return found.history, "BUDGET" if len(found.history) > self.budget else "CONVERGED"
         first_order, method = self.method in training.FIRST_ORDER, str(self.method)
         if first_order and self.settings is Settings.RECOVERED:
-            method = training.first_order(self.method, self.rate)
+            method = training.first_order(self.method, self.rate, self.decay_steps)
         limit = {"max_gradients" if self.stopping else "max_iterations": self.budget}
         gtol = 0 if first_order or self.stopping else 1e-5
         result = training.fit(model, x, y, "mse", method, gtol=gtol, **limit)

@@ -36,8 +36,11 @@ def fit(*arguments: Any, **options: Any) -> so.Result:
     return result
 
 
-def first_order(method: str, rate: float | None = None) -> Any:
-    """A first-order optimiser, by default with the settings that reproduce the printed tables."""
+def first_order(method: str, rate: float | None = None, decay_steps: int | None = None) -> Any:
+    """A first-order optimiser, by default with the settings that reproduce the printed tables.
+
+    With ``decay_steps``, the rate falls to zero over that many steps, along half a cosine.
+    """
     import keras
 
     kind, recovered_rate = {
@@ -46,7 +49,8 @@ def first_order(method: str, rate: float | None = None) -> Any:
         "rmsprop": (so.ClassicRMSprop, 0.001),
         "adam": (keras.optimizers.Adam, 0.001),
     }[method]
-    return kind(rate or recovered_rate)
+    rate = rate or recovered_rate
+    return kind(keras.optimizers.schedules.CosineDecay(rate, decay_steps) if decay_steps else rate)
 
 
 def cross_entropy() -> Any:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from secondorder.report.stats import Estimate, geometric, per_seed, select
+from secondorder.report.stats import Estimate, geometric, paired_ratio, per_seed, select
 from secondorder.report.style import NAMES
 from secondorder.report.verdict import (
     Claims,
@@ -16,7 +16,7 @@ from secondorder.report.verdict import (
     every,
     in_parts,
 )
-from secondorder.studies import published
+from secondorder.studies import decay, published
 from secondorder.studies.capacity import tables
 from secondorder.studies.capacity.tables import deep_students, depth_ratio
 from secondorder.studies.study import Runs
@@ -227,3 +227,28 @@ def _determination(runs: Runs) -> Finding:
         for (student, q), group in clean.groupby(["student", "q"])
     )
     return in_parts({"With noise": with_noise, "Without noise": without})
+
+
+@claims.add(
+    id="1.j",
+    source=Source.OURS,
+    section="§1.5.2",
+    statement="CG also ends below first-order methods whose rate decays.",
+    rule="Where each network of class B fits its own kind, tuned RMSprop and Adam with a cosine "
+    "decay end above CG, after equally many gradients.",
+)
+def _decay(runs: Runs) -> Finding:
+    return in_parts(
+        {
+            student: every(
+                above(
+                    f"{NAMES[method]} / CG",
+                    paired_ratio(group, "loss", {"method": method}, {"method": "cg"}),
+                    1,
+                )
+                for method in decay.METHODS
+                if method in set(group["method"])
+            )
+            for student, group in runs["decay"].groupby("student")
+        }
+    )

@@ -30,6 +30,7 @@ from secondorder.report.verdict import (
     between,
     every,
     in_parts,
+    not_run,
     undecided,
 )
 from secondorder.studies.precision import stall
@@ -442,3 +443,99 @@ def _cures(runs: Runs) -> Finding:
             tests.append(above(label, span(share), 0.5))
         parts[f"With {cure}"] = every(tests, reduced=True)
     return in_parts(parts)
+
+
+@claims.add(
+    id="4.q",
+    section="§4.6",
+    statement="Local minima make the strongly nonlinear deep task intractable.",
+    rule="It is intractable if float64 CG leaves over 1% of the variance with four times the "
+    "budget. It has met a minimum if that larger budget lowers its error by under 10%.",
+)
+def _local_minima(runs: Runs) -> Finding:
+    if runs["longer"].empty:
+        return not_run()
+    usual, longer = (per_seed(runs[part], "error") for part in ("hardest", "longer"))
+    left = above("error after the larger budget", geometric(longer), 0.01)
+    gain = below("error before / after", geometric(usual / longer), 1.1)
+    return in_parts(
+        {"Intractable": every([left], reduced=True), "At a minimum": every([gain], reduced=True)}
+    )
+
+
+@claims.add(
+    id="4.r",
+    section="Summary",
+    statement="For CG on strongly nonlinear tasks, 16 bits are no valid route.",
+    rule="Only the loss is cut to the digits of float16, which is the mildest form of it. The "
+    "search then gives up within half of the budget, on every seed.",
+)
+def _half_precision(runs: Runs) -> Finding:
+    return every(
+        (
+            below(f"share of the budget used, {LAYERS[layers]}", span(used), 0.5)
+            for layers, group in runs["half"].groupby("layers")
+            for used in [group["equivalent_epochs"] / group["budget"]]
+        ),
+        reduced=True,
+    )
+
+
+@claims.add(
+    id="4.s",
+    source=Source.OURS,
+    section="§4.6",
+    statement="Most of CG's lead over RMSprop comes from RMSprop's constant rate.",
+    rule="With one layer, where that lead is large, a tuned and decaying rate closes more than "
+    "half of it, counted in orders of magnitude.",
+)
+def _constant_rate(runs: Runs) -> Finding:
+    rows = []
+    for (size, d), group in select(runs["decay"], layers=1, **RMS32).groupby(["size", "d"]):
+        task = select(runs["main"], size=size, layers=1, d=d)
+        constant, cg = (per_seed(task, "error", **arm) for arm in (RMS32, CG64))
+        closed = np.log(constant / per_seed(group, "error")) / np.log(constant / cg)
+        rows.append(above(f"share closed, d = {d}, {size}", mean(closed.dropna()), 0.5, 1.5))
+    return every(rows, reduced="4mio" not in set(runs["decay"]["size"]))
+
+
+def _against_adam(runs: Runs, others: pd.DataFrame, label: str, bound: float) -> Finding:
+    """For each task and size that has both, Adam's error over that of the ``others``."""
+    adam, parts = select(runs["decay"], method="adam"), {}
+    for (layers, d), task in others.groupby(["layers", "d"]):
+        ours = select(adam, layers=layers, d=d)
+        sizes = [size for size in task["size"].unique() if size in set(ours["size"])]
+        ratios = {
+            size: per_seed(ours, "error", size=size) / per_seed(task, "error", size=size)
+            for size in sizes
+        }
+        parts[f"{LAYERS[layers]}, d = {d}"] = every(
+            (above(f"{label}, {size}", geometric(r), bound, SLIGHT) for size, r in ratios.items()),
+            reduced="4mio" not in sizes,
+        )
+    return in_parts(parts)
+
+
+@claims.add(
+    id="4.t",
+    source=Source.OURS,
+    section="§4.6",
+    statement="CG also ends far below a first-order method whose rate decays.",
+    rule="On each task, tuned Adam with a cosine decay, in float32, ends with at least ten times "
+    "the error of float64 CG. One seed must clear that by a factor of 3.",
+)
+def _fair_rival(runs: Runs) -> Finding:
+    return _against_adam(runs, select(runs["main"], **CG64), "Adam / CG", SIGNIFICANT)
+
+
+@claims.add(
+    id="4.u",
+    source=Source.OURS,
+    section="§4.6",
+    statement="With a preconditioner, CG ends below Adam with a decaying rate.",
+    rule="On each task, with both in float32, Adam's error is the higher one. One seed must clear "
+    "that by a factor of 3.",
+)
+def _preconditioned(runs: Runs) -> Finding:
+    pcg = select(runs["better"], method="pcg", dtype="float32")
+    return _against_adam(runs, pcg, "Adam / PCG", 1)

@@ -1,5 +1,6 @@
 """Chapter 4's grid: CG in single and double precision, against RMSprop."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -7,8 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from secondorder.studies import decay
 from secondorder.studies import parameters as p
-from secondorder.studies.methods import Method
+from secondorder.studies.methods import REGISTERED, Method
 from secondorder.studies.precision.runs import (
     LEAK,
     SIZES,
@@ -23,8 +25,9 @@ from secondorder.studies.study import Grid
 
 PUBLISHED_BUDGET = 6000
 BETTER = (Method.CG, Method.PCG)  # our methods, both with the Wolfe search
-CHOOSABLE = (Method.CG_BRENT, Method.RMSPROP, *BETTER, Method.LBFGS, Method.SGD, Method.ADAM)
+CHOOSABLE = (Method.CG_BRENT, Method.RMSPROP, Method.SGD, Method.ADAM, *REGISTERED)
 FIRST_STEPS = (1e-8, 1e-6, 1e-4, 1e-2, 1.0, 1e2, 1e4)
+SUMS = (Summation.MEAN, Summation.RUNNING, Summation.SUM)
 TOLERANCES = (0.5, 1e-2, 1e-4)
 STALL_ITERATIONS = 5
 CURE_EPOCHS = 300
@@ -35,6 +38,9 @@ EXAMPLES_PER_INPUT = (0.4, 1.5, 2.5)
 SGD_RATES = (0.01, 0.1)  # Keras' default, and the rate that reproduces Chapter 1
 # The start of Figures 4.1b and 4.2b. A larger network stalls from a larger start.
 SMALL_START = dict.fromkeys(Size, 0.25) | {Size.PUBLISHED: 0.5}
+# The rates that won at 30k, by method, hidden layers and d.
+TUNED_RATES: dict[tuple[str, int, int], float] = {}
+LONGER, NEAR_TEACHER = 4, 0.25
 
 SCALE_SIZES = {"quick": list(Size)[:1], "book": list(Size)[1:3], "paper": list(Size)[1:]}
 # The book's part of the two large sizes, by size and number of hidden layers.
@@ -126,7 +132,7 @@ def _searches(given: Parameters) -> dict[str, list[PrecisionRun]]:
         variants: list[dict[str, Any]] = [{"first_step": 1e-8}, {}, {"summation": "running"}]
     else:
         variants = [
-            *({"summation": s, "first_step": t} for s, t in product(Summation, FIRST_STEPS)),
+            *({"summation": s, "first_step": t} for s, t in product(SUMS, FIRST_STEPS)),
             *({"dtype": "float64", "first_step": t} for t in FIRST_STEPS),
             *({"tolerance": t} for t in TOLERANCES),
         ]
@@ -208,6 +214,56 @@ def _open_settings(given: Parameters) -> dict[str, list[PrecisionRun]]:
     }
 
 
+def _decaying_rates(given: Parameters) -> dict[str, list[PrecisionRun]]:
+    """RMSprop and Adam with a decaying rate on every task, and the runs that chose their rates.
+
+    The rates are tuned at 30k. Both methods move every weight by about the rate in each step, so
+    for other sizes we scale it by the inverse of the layers' width.
+    """
+
+    def run(size: Size, key: tuple[str, int, int], seed: int, rate: float) -> PrecisionRun:
+        plain = given.run(size, key[1:], (Method(key[0]), Precision.SINGLE), seed)
+        scaled = float(f"{rate * math.sqrt(SIZES[Size.SMALL] / SIZES[size]):.2g}")
+        return replace(plain, rate=scaled, decay_steps=plain.budget // 2)
+
+    def runs(sizes: Sequence[Size]) -> list[PrecisionRun]:
+        return [
+            run(size, key, seed, rate)
+            for size, (key, rate) in product(sizes, TUNED_RATES.items())
+            for seed in given.seeds or range(5 if size is Size.SMALL else 1)
+            if not given.quick or key[1:] == (1, 2)
+        ]
+
+    tuning = [
+        run(Size.SMALL, key, decay.TUNING_SEED, rate)
+        for key, rate in product(product(decay.METHODS, WIDTHS, LEAK), decay.RATES)
+        if not given.quick and not given.overrides
+    ]
+    if given.scale == "book" and not given.overrides:
+        found = decay.shipped("precision", runs(list(Size)[1:]))
+        return {"tuning": decay.shipped("precision", tuning), "decay": found}
+    return {"tuning": tuning, "decay": runs(given.chosen_sizes)}
+
+
+def _limits(given: Parameters) -> dict[str, list[PrecisionRun]]:
+    """A 16-bit loss, and the hardest task with a larger budget or from near its teacher."""
+    size = Size.TINY if given.chosen_sizes[0] is Size.TINY else Size.SMALL
+    hardest = [given.run(size, (5, 4), CG64, seed) for seed in given.control_seeds]
+    parts = {
+        "half": [
+            given.run(size, (layers, 4), CG32, seed, summation=Summation.HALF)
+            for layers, seed in product((5,) if given.quick else (1, 5), given.control_seeds)
+        ],
+        "hardest": hardest,
+        "longer": [replace(run, budget=LONGER * run.budget) for run in hardest],
+        "near": [replace(run, distance=NEAR_TEACHER) for run in hardest],
+    }
+    if given.scale == "book" and not given.overrides:
+        return {name: decay.shipped("precision", part) for name, part in parts.items()}
+    return parts
+
+
 def grid(given: Parameters) -> Grid:
     parts = _published(given) | _searches(given) | _small_starts(given) | _open_settings(given)
+    parts |= _decaying_rates(given) | _limits(given)
     return parts | {"trials": list(dict.fromkeys(map(FirstTrial.of, parts["map"])))}

@@ -36,6 +36,7 @@ class Summation(StrEnum):
     MEAN = "mean"
     RUNNING = "running"
     SUM = "sum"
+    HALF = "half"  # the mean, cut to the digits of float16
 
 
 # Table 4.1's networks are "4mio". The others scale every dimension by one factor, and the width for
@@ -63,6 +64,7 @@ def task(
     seed: int,
     start_scale: float | None = None,
     examples_per_input: float | None = None,
+    distance: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray, Weights]:
     """Inputs, targets and a start, whose weights are within ±start_scale/sqrt(N).
 
@@ -70,8 +72,12 @@ def task(
     """
     stack = network(size, layers, d)
     rng = np.random.default_rng([seed, d, *stack.sizes])
-    x, y = stack.examples(stack.uniform(rng, d), rng, rows(stack, examples_per_input))
-    return x, y, stack.uniform(rng, start_scale or d)
+    teacher = stack.uniform(rng, d)
+    x, y = stack.examples(teacher, rng, rows(stack, examples_per_input))
+    start = stack.uniform(rng, start_scale or d)
+    if distance:
+        start = [true + distance * drawn for true, drawn in zip(teacher, start, strict=True)]
+    return x, y, start
 
 
 def gradient(stack: Stack, weights: Weights, x: np.ndarray, y: np.ndarray) -> Weights:
@@ -103,7 +109,22 @@ def running_mean_error(y: Any, output: Any) -> Any:
     return tf.reshape(total, []) / terms.shape[0] + (mean - tf.stop_gradient(mean))
 
 
-LOSSES = {"mean": "mse", "running": running_mean_error, "sum": summed_error}
+def half_precision_error(y: Any, output: Any) -> Any:
+    """A float32 MSE, cut to the 11 significant bits of float16. Its gradient is exact."""
+    import tensorflow as tf
+
+    mean = tf.reduce_mean(tf.square(output - y))
+    bits = tf.bitcast(tf.stop_gradient(mean), tf.int32)  # XLA would optimise two casts away
+    cut = tf.bitcast(tf.bitwise.bitwise_and(bits, -(2**13)), tf.float32)
+    return cut + (mean - tf.stop_gradient(mean))
+
+
+LOSSES = {
+    Summation.MEAN: "mse",
+    Summation.RUNNING: running_mean_error,
+    Summation.SUM: summed_error,
+    Summation.HALF: half_precision_error,
+}
 
 
 @dataclass(frozen=True)
@@ -125,6 +146,8 @@ class PrecisionRun(Spec):
     start_scale: float | None = None
     examples_per_input: float | None = None
     rate: float | None = None
+    decay_steps: int | None = None
+    distance: float | None = None  # start at the teacher, plus this share of a random start
 
     def __post_init__(self) -> None:
         self.unset_defaults(start_scale=self.d, examples_per_input=EXAMPLES_PER_INPUT)
@@ -139,11 +162,10 @@ class PrecisionRun(Spec):
 
     @property
     def verification_group(self) -> str:
-        return f"{self.method}, {self.dtype}, {self.summation}" + ", scaled" * (not self.first_step)
-
-    @property
-    def compilation_key(self) -> object:
-        return replace(self, seed=0, max_iterations=None, start_scale=None)
+        if self.decay_steps:
+            return f"{self.method}, decaying rate"
+        search = self.summation if self.first_step else "scaled first step"
+        return f"{self.method}, {self.dtype}, {search}"
 
     @property
     def rtol(self) -> float:
@@ -152,7 +174,8 @@ class PrecisionRun(Spec):
     @property
     def repeatable(self) -> bool:
         """Short first steps and small starts are there to make the search compare rounding."""
-        return (self.first_step or 1) >= 1 and (self.start_scale or 1) >= 1
+        rounds = min(self.first_step or 1, self.start_scale or 1) < 1
+        return not rounds and self.summation is not Summation.HALF
 
     def shortened(self) -> "PrecisionRun":
         return replace(self, max_iterations=training.VERIFIED_STEPS)
@@ -173,7 +196,7 @@ class PrecisionRun(Spec):
             "gtol": 0,
         }
         if self.method in training.FIRST_ORDER:
-            options["method"] = training.first_order(self.method, self.rate)
+            options["method"] = training.first_order(self.method, self.rate, self.decay_steps)
         if self.method == "pcg":
             options["method"] = so.PCG(max_move=None)  # no limit, as for the other methods here
         if self.method == "cg-brent":
@@ -181,7 +204,7 @@ class PrecisionRun(Spec):
         return options
 
     def run(self, context: Context) -> Outcome:
-        open_settings = self.start_scale, self.examples_per_input
+        open_settings = self.start_scale, self.examples_per_input, self.distance
         x, y, start = task(self.size, self.layers, self.d, self.seed, *open_settings)
         variance = y.var(0).mean()
         model = training.model_for(self.stack, str(self.dtype))
