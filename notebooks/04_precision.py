@@ -138,7 +138,7 @@ start = draw(0.25)
 results = {}
 for dtype, search in [("float64", "brent"), ("float32", "brent"), ("float32", "wolfe")]:
     student = network(start, dtype)
-    result = so.fit(student, x, y, line_search=search, max_iterations=8, gtol=0)
+    result = so.fit(student, x, y, method="cg", line_search=search, max_iterations=8, gtol=0)
     results[dtype, search] = result
     errors = result.history["loss"] / y.var(axis=0).mean()
     plt.plot(errors, "o-" if search == "brent" else "x:", label=f"{dtype}, {search}")
@@ -472,7 +472,9 @@ print(f"{(before - after) / before / np.finfo('float32').eps:.1g} epsilons, far 
 
 # %% tags=["solution"]
 search = so.Brent(first_step=None)
-cured = so.fit(network(start, "float32"), x, y, line_search=search, max_iterations=8, gtol=0)
+cured = so.fit(
+    network(start, "float32"), x, y, method="cg", line_search=search, max_iterations=8, gtol=0
+)
 print(f"{cured.iterations} iterations, {cured.stop.name}")
 
 # %% [markdown]

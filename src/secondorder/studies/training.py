@@ -25,15 +25,8 @@ def model_for(stack: Stack, dtype: str) -> Any:
 
 
 def fit(*arguments: Any, **options: Any) -> so.Result:
-    """``so.fit``, where an interrupted run is never mistaken for a finished one.
-
-    Unless told otherwise, it uses the engine and the gradient test that the records were made with.
-    """
-    options = {"jit_compile": True, "gtol": 1e-5, **options}
-    result = so.fit(*arguments, **options, progress=False)
-    if result.stop is so.Stop.INTERRUPTED:
-        raise KeyboardInterrupt
-    return result
+    """``so.fit``, by default with the engine and the gradient test of the shipped records."""
+    return so.fit(*arguments, **{"jit_compile": True, "gtol": 1e-5, **options}, progress=False)
 
 
 def first_order(method: str, rate: float | None = None, decay_steps: int | None = None) -> Any:
