@@ -15,7 +15,7 @@ from image_trees import OFFICIAL, own_folder, picture
 
 import secondorder as so
 from secondorder.data import images, layouts
-from secondorder.models.residual import LAYOUTS, Residual
+from secondorder.models.residual import Residual
 from secondorder.models.self_attention import SelfAttention
 from secondorder.models.transformer import Transformer, restart
 from secondorder.models.vision_layers import CROP, View, random_views
@@ -73,24 +73,6 @@ def test_it_refuses_what_it_cannot_compute(option):
         so.SpectralConv2D(1, 3, **option)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(
-    ("filters", "kernel", "batch", "side"),
-    [
-        *[(2, 4, 64, 12), (1, 16, 2, 12), (1, 3, 64, 12), (5, 4, 3, 12)],
-        *[(5, 1, 3, 12), (5, 2, 3, 12), (1, 2, 3, 8), (2, 3, 3, 8), (5, 4, 3, 8)],
-    ],
-)
-def test_both_builds_of_a_residual_network_agree(layout, filters, kernel, batch, side):
-    network = Residual(layout, 3, filters, kernel, activation="sigmoid", channels=3, side=side)
-    spectral, direct = network.build(True), network.build(False)
-    for model in (spectral, direct):  # five filters fold the map, whose bias must not be zero
-        model.set_weights([w + 0.1 * (w.ndim == 1) for w in network.start(seed=0)])
-        assert model.count_params() == network.parameters
-    x = tf.constant(np.random.default_rng(0).random((batch, side, side, 3)), "float32")
-    assert_alike(spectral, direct, x, 1e-4)
-
-
 def test_layers_at_one_depth_start_alike():
     short, long = Residual("parallel", 1, 2, 4).start(0), Residual("sequential", 3, 2, 4).start(0)
     assert all(np.array_equal(short[i], long[i]) for i in (0, 2, -2))
@@ -99,7 +81,7 @@ def test_layers_at_one_depth_start_alike():
 def test_table_5_1_comes_out_to_the_printed_digits():
     for row in published.table("table_5_1").itertuples():
         for channels, examples, printed in ((1, 60_000, row.q_mnist), (3, 50_000, row.q_cifar10)):
-            model = Residual("sequential", 16, row.n_filters, 16, channels=channels).build(True)
+            model = Residual("sequential", 16, row.n_filters, 16, channels=channels).build()
             q = so.determination_ratio(model, examples)
             assert (np.floor(q * 1000) / 1000 if row.n_filters == 32 else round(q, 3)) == printed
 
@@ -204,17 +186,6 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
     assert (resumed.measurements, resumed.curve) == (whole.measurements, whole.curve)
 
 
-def test_a_run_is_the_same_after_another_on_its_shared_model():
-    run = next(iter(Study("shallow", {"parts": "filters"}).specs.values()))
-    run = replace(run, side=8, kernel=2)  # a network that no other test leaves behind
-    first = run.run(Context())
-    other = replace(run, rate=10 * run.rate).run(Context())
-    assert other.curve["loss"][0] == first.curve["loss"][0] and other.curve != first.curve
-    assert replace(run, seed=1, rate=1e30).run(Context()).measurements["stop"] == "DIVERGED"
-    again = run.run(Context())
-    assert (again.measurements, again.curve) == (first.measurements, first.curve)
-
-
 def test_kept_pictures_are_decoded_once_and_train_like_streamed_ones(tmp_path, monkeypatch):
     decoded, decode, losses, counts = [], images.decode, [], []
     monkeypatch.setattr(images, "decode", lambda *given: decoded.append(1) or decode(*given))
@@ -245,7 +216,8 @@ def test_image_studies_run_on_jax_alone(tmp_path):
         sys.modules.update(dict.fromkeys(["tensorflow", "dask", "distributed", "papermill"]))
         from secondorder.cli import app
         common = ["--scale", "quick", "--workers", "1", "--results", "r"]
-        app(["run", "shallow", "-p", "parts", "filters", *common], standalone_mode=False)
+        wide = ["-p", "parts", "filters", "-p", "kernel", "20"]  # too wide for the engine
+        app(["run", "shallow", *wide, *common], standalone_mode=False)
         app(["run", "attention", "-p", "pictures", "pictures", *common], standalone_mode=False)
     """
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}

@@ -39,6 +39,9 @@ class Residual:
     activation: str = "relu"
     channels: int = 1
     side: int = SIDE
+    # In the sequential layout, a layer sees the mapped image plus this share of the earlier layers'
+    # outputs. Towards 0 it becomes the parallel layout.
+    coupling: float = 1.0
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -59,26 +62,17 @@ class Residual:
             weights += [rng.uniform(-limit, limit, shape), np.zeros(shape[-1])]
         return weights
 
-    def build(self, spectral: bool) -> keras.Model:
-        """The model, on pixels in [0, 1]. ``spectral`` chooses the variant that is fast on a CPU.
-
-        Both variants have the same weights and outputs.
-        """
+    def build(self, spectral: bool = False) -> keras.Model:
+        """The model, on pixels in [0, 1]. ``spectral`` convolves in the frequency domain."""
         import keras
         from keras import layers
 
-        from secondorder.models.whole_network import PatchNetwork, SpectralNetwork
+        from secondorder.models.spectral import SpectralConv2D
 
         images = keras.Input((self.side, self.side, self.channels), name="image")
-        if spectral:
-            # With one layer the layouts are the same network, and must round alike to tie.
-            parallel = self.layout == Layout.PARALLEL or self.depth == 1
-            small = self.kernel <= (4 if parallel and self.side <= 8 else 2)  # as measured
-            kind = PatchNetwork if small else SpectralNetwork
-            return keras.Model(images, kind(self.shapes, parallel, self.activation)(images))
-        z = layers.Dense(self.filters, name="map")(images)
+        z = seen = layers.Dense(self.filters, name="map")(images)
         convolutions = [
-            layers.Conv2D(
+            (SpectralConv2D if spectral else layers.Conv2D)(
                 self.filters,
                 self.kernel,
                 padding="same",
@@ -91,6 +85,8 @@ class Residual:
             z = layers.Add(name="add")([z, *(convolve(z) for convolve in convolutions)])
         else:
             for i, convolve in enumerate(convolutions):
-                z = layers.Add(name=f"add_{i + 1}")([z, convolve(z)])
+                output = convolve(seen)
+                z = layers.Add(name=f"skip_{i + 1}")([z, output])
+                seen = z if self.coupling == 1 else seen + self.coupling * output
         logits = layers.Dense(CLASSES, name="classes")(layers.Flatten(name="flatten")(z))
         return keras.Model(images, logits)

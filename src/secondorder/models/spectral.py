@@ -81,27 +81,6 @@ class Spectrum:
         return ops.reshape(y, (self.height, self.width, filters, -1))
 
 
-class RowSpectrum(Spectrum):
-    """For one channel and one filter of a small image: only the vertical axis is transformed.
-
-    Across, each frequency is multiplied by a Toeplitz matrix, which costs less than the second
-    transform and its inverse.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = ops.matmul(self._matrices["down"], ops.reshape(x, (self.height, -1)))
-        return ops.reshape(x, (self.rows, 2 * self.width, -1))
-
-    def convolve(self, spectrum: Tensor, kernel: Tensor) -> Tensor:
-        taps, dtype = kernel.shape[1], self._matrices["up"].dtype
-        shifts = [np.eye(self.width, k=j - (taps - 1) // 2, dtype=dtype) for j in range(taps)]
-        response = ops.matmul(self._matrices["tap rows"], kernel[:, :, 0, 0])
-        toeplitz = ops.matmul(response, np.reshape(shifts, (taps, -1)))
-        y = _times(ops.reshape(toeplitz, (self.rows, 2, self.width, self.width)), spectrum)
-        y = ops.matmul(self._matrices["up"], ops.reshape(y, (2 * self.rows, -1)))
-        return ops.reshape(y, (self.height, self.width, 1, -1))
-
-
 def batch_last(x: Tensor) -> Tensor:
     """This may append a blank image, which the caller drops from its result.
 

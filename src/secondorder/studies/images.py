@@ -1,10 +1,9 @@
 """What Chapters 3 and 5 share: mini-batch training that resumes, on any Keras backend."""
 
-import functools
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any, Self
@@ -12,19 +11,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
-from scipy.special import log_softmax
 
 from secondorder import paths
 from secondorder.data import images
+from secondorder.models.residual import Residual
+from secondorder.models.transformer import Transformer
 from secondorder.runs import checkpoint
 from secondorder.runs.spec import Context, Outcome, Spec
 from secondorder.runs.store import Store
 from secondorder.studies import parameters as p
+from secondorder.studies.learners import Batch, Learner
 from secondorder.studies.training import VERIFIED_STEPS
 
 TOO_SHORT = "The runs are too short to decide it."
 LONG_SEEDS = range(3)  # the seeds on which the book looks for shipped long runs
-Batch = tuple[np.ndarray, ...]  # row numbers, followed by any further inputs of the model
 
 
 class Dataset(StrEnum):
@@ -58,55 +58,6 @@ def shipped_keys(study: str) -> Set[str]:
     return Store(paths.RECORDED / f"{study}.jsonl").records.keys()
 
 
-def evaluate(
-    model: Any, split: images.Images, batch: int, *extras: np.ndarray
-) -> tuple[float, float]:
-    """The mean cross-entropy and the accuracy. Every batch gets the same further inputs."""
-    from secondorder.models.epochs import padded
-
-    loss = correct = 0.0
-    for x, y in split.batches(batch):
-        inputs = (padded(x, batch), *extras) if extras else padded(x, batch)
-        logits = np.asarray(model.predict_on_batch(inputs), "float64")[: len(y)]
-        with np.errstate(invalid="ignore"):
-            loss -= log_softmax(logits, axis=1)[np.arange(len(y)), y].sum()
-        correct += np.sum(logits.argmax(1) == y)
-    return loss / len(split), correct / len(split)
-
-
-@functools.lru_cache(maxsize=1)
-def _trainer(model: Any, optimizer: Any) -> Any:
-    from secondorder.models.epochs import Trainer
-
-    return Trainer(model, optimizer)
-
-
-def epoch_runner(model: Any, split: images.Images) -> Callable[[list[Batch]], Iterator[float]]:
-    """A function that trains a compiled model on some batches, and yields the loss of each.
-
-    Pictures in memory move to the device once, and the batches then run as one compiled loop.
-    Sets that are too large for that are decoded a batch at a time.
-    """
-    from keras import ops
-
-    from secondorder.models.epochs import Steps
-
-    trainer = _trainer(model, model.optimizer)
-    if split.pixels is not None:
-        data = ops.convert_to_tensor(split.pixels), ops.convert_to_tensor(split.labels)
-        return lambda batches: iter(trainer(*data, Steps.of(batches)).tolist())
-
-    def streamed(batches: list[Batch]) -> Iterator[float]:
-        order = np.concatenate([rows for rows, *_ in batches])
-        chosen = replace(
-            split, pictures=[split.pictures[row] for row in order], labels=split.labels[order]
-        )
-        for (x, y), (_, *extras) in zip(chosen.batches(len(batches[0][0])), batches, strict=True):
-            yield trainer(x, y, Steps.of([(np.arange(len(y)), *extras)])).item()
-
-    return streamed
-
-
 @dataclass(frozen=True, kw_only=True)
 class ImageRun(Spec):
     dataset: Dataset
@@ -120,6 +71,10 @@ class ImageRun(Spec):
     @property
     @abstractmethod
     def image_side(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def network(self) -> Residual | Transformer: ...
 
     @property
     def rtol(self) -> float:
@@ -151,24 +106,20 @@ class ImageRun(Spec):
 
     def train(
         self,
-        model: Any,
-        split: images.Images,
+        learner: Learner,
         measure: Callable[[], dict[str, Any]],
         data_hash: str,
         context: Context,
     ) -> Outcome:
-        """Train a compiled model on each epoch's ``batches``, then ``measure`` it.
+        """Train on each epoch's ``batches``, then ``measure`` it.
 
         The curve has the loss of each of the first steps, and then each epoch's mean loss.
         """
-        run_epoch = epoch_runner(model, split)
-        variables = [*model.weights, *model.optimizer.variables]
         path = context.checkpoint(self)
         state: dict[str, Any] = {"epoch": 0, "steps": 0, "points": [], "seconds": [0.0, 0.0]}
         if path and (saved := checkpoint.load(path)):
             values, state = saved
-            for variable, value in zip(variables, values, strict=True):
-                variable.assign(value)
+            learner.set_state(values)
         earlier = np.array(state["seconds"])
         clocks = np.array([time.perf_counter(), time.process_time()])
         finite = True
@@ -177,7 +128,7 @@ class ImageRun(Spec):
             batches = self.batches(state["epoch"])
             if self.max_steps:
                 batches = batches[: self.max_steps - state["steps"]]
-            for (rows, *_), loss in zip(batches, run_epoch(batches), strict=True):
+            for (rows, *_), loss in zip(batches, learner.train(batches), strict=True):
                 total, count = total + loss * len(rows), count + len(rows)
                 state["steps"] += 1
                 if state["steps"] <= VERIFIED_STEPS:
@@ -190,9 +141,9 @@ class ImageRun(Spec):
             if path and finite and not self.max_steps:
                 spent = np.array([time.perf_counter(), time.process_time()]) - clocks
                 state["seconds"] = (earlier + spent).tolist()
-                checkpoint.save(path, [variable.numpy() for variable in variables], state)
+                checkpoint.save(path, learner.get_state(), state)
         measured = {
-            "parameters": model.count_params(),
+            "parameters": self.network.parameters,
             "running_loss": state["loss"],
             "stop": "BUDGET" if finite else "DIVERGED",
         }

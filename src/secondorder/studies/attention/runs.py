@@ -12,7 +12,8 @@ from secondorder.data import images, layouts
 from secondorder.data.downloads import DataError
 from secondorder.models.transformer import Transformer, restart
 from secondorder.runs.spec import Context, Outcome
-from secondorder.studies.images import Batch, ImageRun, evaluate
+from secondorder.studies.images import ImageRun
+from secondorder.studies.learners import Batch, KerasLearner, scores
 from secondorder.studies.training import cross_entropy
 
 RATE, DECAY = 1e-3, 1e-4
@@ -103,11 +104,13 @@ class TransformerRun(ImageRun):
         model = keras.Model(inputs, transformer(View()(*inputs)))
         optimizer = keras.optimizers.AdamW(self.rate or RATE, weight_decay=DECAY)
         model.compile(optimizer, cross_entropy(), jit_compile=True)
+        centred = np.zeros((self.batch, 3), "float32")
+        learner = KerasLearner(model, data.train, centred)
 
         def measure() -> dict[str, Any]:
-            centred = np.zeros((self.batch, 3), "float32")
-            train, test = (evaluate(model, s, self.batch, centred) for s in (data.train, data.test))
+            splits = data.train, data.test
+            train, test = (scores(learner.logits(s, self.batch), s.labels) for s in splits)
             names = "train_loss", "train_accuracy", "test_loss", "test_accuracy"
             return dict(zip(names, (*train, *test), strict=True)) | {"q": self.q}
 
-        return self.train(model, data.train, measure, self.fingerprint or data.hash, context)
+        return self.train(learner, measure, self.fingerprint or data.hash, context)

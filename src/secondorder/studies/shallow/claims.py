@@ -356,3 +356,18 @@ def _one_filter(runs: Runs) -> Finding:
 def _scale_model(runs: Runs) -> Finding:
     kinds = _predictions(runs, Size.QUARTER)
     return in_parts({kind: every(tests, reduced=True) for kind, tests in kinds.items()})
+
+
+@claims.add(
+    id="5.k",
+    statement="After training, the terms that the parallel layout drops are small.",
+    rule="With 16 layers of one filter, dropping them changes the validation logits by less than a "
+    "quarter of their spread. One seed decides beyond a factor of 2.",
+    section="§5.2",
+    source=Source.OURS,
+)
+def _dropped(runs: Runs) -> Finding:
+    if "dropped" not in runs["between"]:
+        return every([])
+    stacks = select(runs["between"], coupling=1).groupby("dataset")["dropped"]
+    return every(below(NAMES[name], geometric(found), 0.25, margin=2) for name, found in stacks)

@@ -19,7 +19,7 @@ from secondorder.studies.shallow.runs import ResidualRun
 from secondorder.studies.shallow.sizes import FACTORS, FIGURES, Settings, Size
 
 DATASETS = ("mnist", "cifar10")
-PARTS = (*FIGURES, "table", "cg", "rates")  # Figures 5.3 to 5.5, Table 5.2, and two of our own
+PARTS = (*FIGURES, "table", "cg", "rates", "between")  # the last three are our own
 SHORT: dict[str, Settings] = {
     "book": {"examples": 16_000, "test_examples": 4000, "batch": 125, "epochs": 3, "rate": 1e-3},
     # A smaller kernel often sees only blank pixels. Its ReLU then starts exactly on the kink, and
@@ -58,7 +58,7 @@ class Parameters(ImageParameters):
 
     def chosen(self) -> list[tuple[str, str]]:
         published_only = self.scale == "paper" or self.size in FACTORS
-        usual = FIGURES if self.variation else PARTS[:4] if published_only else PARTS
+        usual = FIGURES if self.variation else PARTS[:4] if published_only else PARTS[:6]
         datasets = self.datasets or (["digits"] if self.quick else DATASETS)
         return list(product(self.parts or usual, datasets))
 
@@ -86,6 +86,11 @@ def _panel(
     else:
         base = sizes.PUBLISHED | {"examples": sizes.PUBLISHED_EXAMPLES[dataset]}
         factor = FACTORS[size]
+    if part == "between":
+        for coupling, seed in product((0.25, 0.5, 0.75, 1.0), seeds):
+            fixed = sizes.FIGURE_DEFAULTS | base | {"dataset": dataset, "depth": 16}
+            yield ResidualRun(**fixed, layout=Layout.SEQUENTIAL, coupling=coupling, seed=seed)
+        return
     if part == "rates":
         variants = sizes.rate_controls(size)
     elif size is Size.SHORT or part == "cg":

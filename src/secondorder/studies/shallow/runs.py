@@ -13,19 +13,18 @@ from secondorder.models.residual import CLASSES, SIDE, Activation, Layout, Resid
 from secondorder.runs.devices import device
 from secondorder.runs.spec import Context, Outcome
 from secondorder.studies import training
-from secondorder.studies.images import ImageRun, evaluate
+from secondorder.studies.images import ImageRun
+from secondorder.studies.learners import EngineLearner, KerasLearner, Learner, scores
 from secondorder.studies.methods import Method, revisions
 from secondorder.studies.training import cross_entropy
 
 
-@functools.lru_cache(maxsize=1)
-def _model(network: Residual) -> Any:
-    """Successive runs of one network share a model, and with it the compiled loops."""
+def _keras_learner(network: Residual, rate: float, train: images.Images) -> KerasLearner:
     import keras
 
-    model = network.build(spectral=device().startswith("CPU"))
-    model.compile(keras.optimizers.RMSprop(), cross_entropy(), jit_compile=True)
-    return model
+    model = network.build(spectral=network.kernel > 2)
+    model.compile(keras.optimizers.RMSprop(rate), cross_entropy(), jit_compile=True)
+    return KerasLearner(model, train)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +39,8 @@ class ResidualRun(ImageRun):
     rate: float | None  # RMSprop's
     # CG spends one full-batch gradient for each epoch.
     method: Literal[Method.RMSPROP, Method.CG] = Method.RMSPROP
-    side: int | None = None  # of a scale model's images
+    side: int | None = None  # of the images, which are scaled down to it
+    coupling: float | None = None  # such a run also measures what the parallel layout drops
 
     def __post_init__(self) -> None:
         self.unset_defaults(side=SIDE)
@@ -52,7 +52,8 @@ class ResidualRun(ImageRun):
     @property
     def network(self) -> Residual:
         shape = self.layout, self.depth, self.filters, self.kernel
-        return Residual(*shape, self.activation, images.channels(self.dataset), self.image_side)
+        pictures = images.channels(self.dataset), self.image_side
+        return Residual(*shape, self.activation, *pictures, self.coupling or 1.0)
 
     @property
     def q(self) -> float:
@@ -64,7 +65,7 @@ class ResidualRun(ImageRun):
 
     @property
     def verification_group(self) -> str:
-        return f"{self.method}, {self.layout}, {self.dataset}" + ", scale model" * bool(self.side)
+        return f"{self.method}, {self.layout}, {self.dataset}"
 
     def shortened(self) -> Self:
         """On MNIST's black background ReLU starts on its kink, so rounding tilts the first
@@ -74,12 +75,11 @@ class ResidualRun(ImageRun):
         return super().shortened()
 
     def cost(self) -> float:
-        layer = 1e-6 * (15 if self.filters == 1 else 40 * self.filters + 0.6 * self.filters**2)
-        if self.layout == Layout.PARALLEL:  # wide branches see the image through a folded kernel
-            layer *= 0.8 if self.filters <= 4 else 0.35
-        image = (self.depth * layer + 2e-5 * self.filters) * (self.image_side / SIDE) ** 2
+        layer = 5.0 * self.filters  # microseconds for an image, on the engine
+        linked = 0 if self.layout == Layout.PARALLEL else self.depth - 1
+        image = (self.depth + 1) * layer + linked * (0.35 * self.filters**2 + self.filters)
         passes = self.examples * self.epochs + (self.examples + self.test_examples) / 3
-        return 4 + 0.5 * self.depth + image * passes
+        return 5 + 1e-6 * image * passes
 
     def prepare(self, context: Context) -> None:
         if self.method == "cg" and not importlib.util.find_spec("tensorflow"):
@@ -90,22 +90,46 @@ class ResidualRun(ImageRun):
     def data_requirements(self) -> object:
         return super().data_requirements, self.method, self.side
 
+    def learner(self, train: images.Images, context: Context) -> Learner:
+        """The network at its starting weights: on the engine where that serves, or in Keras."""
+        network, rate = self.network, self.rate or 0.0
+        if self.method == "rmsprop" and device().startswith("CPU"):
+            from secondorder.models.engine.training import Engine, serves
+
+            if serves(network):
+                engine = Engine(network, rate, context.threads)
+                engine.weights.set(network.start(self.seed))
+                return EngineLearner(engine, train)
+        learner = _keras_learner(network, rate, train)
+        learner.model.set_weights(network.start(self.seed))
+        return learner
+
+    def _measure(self, learner: Learner, data: images.ImageSet, context: Context) -> dict[str, Any]:
+        train, test = (learner.logits(split, self.batch) for split in (data.train, data.test))
+        found = {"q": self.q}
+        found["train_loss"], found["train_accuracy"] = scores(train, data.train.labels)
+        found["val_loss"], found["val_accuracy"] = scores(test, data.test.labels)
+        if self.coupling:
+            parallel = replace(self, layout=Layout.PARALLEL, coupling=None)
+            rewired = parallel.learner(data.train, context)
+            rewired.set_state(learner.get_state())
+            truncated = rewired.logits(data.test, self.batch)
+            found["truncated_loss"], found["truncated_accuracy"] = scores(
+                truncated, data.test.labels
+            )
+            # Adding one number to all of an image's logits changes nothing, so their spread counts.
+            found["dropped"] = np.sqrt((test - truncated).var(1).sum() / test.var(1).sum())
+        return found
+
     def run(self, context: Context) -> Outcome:
-        data, model = self.load(context), _model(self.network)
-        model.set_weights(self.network.start(self.seed))
-        for variable in model.optimizer.variables:
-            variable.assign(np.zeros(variable.shape))
-        model.optimizer.learning_rate = self.rate or 0.0
-
-        def measure() -> dict[str, Any]:
-            train, test = (evaluate(model, s, self.batch) for s in (data.train, data.test))
-            names = "train_loss", "train_accuracy", "val_loss", "val_accuracy"
-            return dict(zip(names, (*train, *test), strict=True)) | {"q": self.q}
-
+        data = self.load(context)
+        learner = self.learner(data.train, context)
+        measure = functools.partial(self._measure, learner, data, context)
         if self.method == "rmsprop":
-            return self.train(model, data.train, measure, data.hash, context)
+            return self.train(learner, measure, data.hash, context)
+        assert isinstance(learner, KerasLearner)
         result = training.fit(
-            model,
+            learner.model,
             *next(data.train.batches(self.examples)),
             cross_entropy(),
             self.method,
@@ -114,5 +138,5 @@ class ResidualRun(ImageRun):
             gtol=0,
             chunk_size=self.batch,
         )
-        measured = measure() | {"parameters": model.count_params(), "stop": result.stop.name}
+        measured = measure() | {"parameters": self.network.parameters, "stop": result.stop.name}
         return Outcome(measured, data.hash, training.thin(result.history, 24, "gradients", "loss"))

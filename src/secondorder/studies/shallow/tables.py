@@ -146,7 +146,7 @@ def ratios_by_filters() -> pd.DataFrame:
         row: dict[str, float] = {"n_filters": filters}
         for dataset, examples in PUBLISHED_EXAMPLES.items():
             network = Residual("sequential", 16, filters, 16, channels=images.channels(dataset))
-            model = network.build(spectral=True)
+            model = network.build()
             row[f"n_parameters_{dataset}"] = model.count_params()
             row[f"q_{dataset}"] = determination_ratio(model, examples)
         rows.append(row)
