@@ -246,7 +246,7 @@ def _decay(runs: Runs) -> Finding:
                     paired_ratio(group, "loss", {"method": method}, {"method": "cg"}),
                     1,
                 )
-                for method in decay.METHODS
+                for method in decay.RATES
                 if method in set(group["method"])
             )
             for student, group in runs["decay"].groupby("student")

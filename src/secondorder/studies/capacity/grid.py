@@ -22,8 +22,6 @@ CONTROL_SEEDS = 5
 # Class A has 50 outputs and about 3,000 parameters, so these give Q from 0.5 to 16.
 Q_EXAMPLES = (30, 60, 80, 125, 250, 500, 1000)
 Q_NOISE = 0.3
-# The rates that won in class B, by method and hidden layers.
-TUNED_RATES: dict[tuple[str, int], float] = {}
 
 
 def grid(given: Parameters) -> Grid:
@@ -78,20 +76,14 @@ def grid(given: Parameters) -> Grid:
     def decaying(method: str, depth: int, seed: int, rate: float) -> TeacherRun:
         return run(focus, (depth, depth), Method(method), seed, rate=rate, decay_steps=given.steps)
 
-    parts["tuning"] = [
-        decaying(method, depth, decay.TUNING_SEED, rate)
-        for method, depth, rate in product(decay.METHODS, (1, *deep), decay.RATES)
-        if not given.quick and not given.overrides
-    ]
     rivals = [
         decaying(method, depth, seed, rate)
-        for ((method, depth), rate), seed in product(TUNED_RATES.items(), few)
-        if depth in (1, *deep)
+        for (method, rate), depth, seed in product(decay.RATES.items(), (1, *deep), few)
     ] + [
         run(focus, (depth, depth), method, seed, stopping=Stopping.GRADIENTS)
         for method, depth, seed in product((Method.CG, Method.PCG), (1, *deep), few)
     ]
     parts["decay"] = [given.vary(spec) for spec in rivals]
     if given.scale == "book" and not given.overrides:
-        parts |= {name: decay.shipped("capacity", parts[name]) for name in ("tuning", "decay")}
+        parts["decay"] = decay.shipped("capacity", parts["decay"])
     return parts

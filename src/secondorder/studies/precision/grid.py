@@ -38,8 +38,6 @@ EXAMPLES_PER_INPUT = (0.4, 1.5, 2.5)
 SGD_RATES = (0.01, 0.1)  # Keras' default, and the rate that reproduces Chapter 1
 # The start of Figures 4.1b and 4.2b. A larger network stalls from a larger start.
 SMALL_START = dict.fromkeys(Size, 0.25) | {Size.PUBLISHED: 0.5}
-# The rates that won at 30k, by method, hidden layers and d.
-TUNED_RATES: dict[tuple[str, int, int], float] = {}
 LONGER, NEAR_TEACHER = 4, 0.25
 
 SCALE_SIZES = {"quick": list(Size)[:1], "book": list(Size)[1:3], "paper": list(Size)[1:]}
@@ -221,22 +219,24 @@ def _decaying_rates(given: Parameters) -> dict[str, list[PrecisionRun]]:
     for other sizes we scale it by the inverse of the layers' width.
     """
 
-    def run(size: Size, key: tuple[str, int, int], seed: int, rate: float) -> PrecisionRun:
-        plain = given.run(size, key[1:], (Method(key[0]), Precision.SINGLE), seed)
+    def run(
+        size: Size, task: tuple[int, int], method: Method, rate: float, seed: int
+    ) -> PrecisionRun:
+        plain = given.run(size, task, (method, Precision.SINGLE), seed)
         scaled = float(f"{rate * math.sqrt(SIZES[Size.SMALL] / SIZES[size]):.2g}")
         return replace(plain, rate=scaled, decay_steps=plain.budget // 2)
 
     def runs(sizes: Sequence[Size]) -> list[PrecisionRun]:
+        tasks = [(1, 2)] if given.quick else list(product(WIDTHS, LEAK))
         return [
-            run(size, key, seed, rate)
-            for size, (key, rate) in product(sizes, TUNED_RATES.items())
-            for seed in given.seeds or range(5 if size is Size.SMALL else 1)
-            if not given.quick or key[1:] == (1, 2)
+            run(size, task, method, rate, seed)
+            for size, task, (method, rate) in product(sizes, tasks, decay.RATES.items())
+            for seed in given.seeds or range(decay.SEEDS if size is Size.SMALL else 1)
         ]
 
     tuning = [
-        run(Size.SMALL, key, decay.TUNING_SEED, rate)
-        for key, rate in product(product(decay.METHODS, WIDTHS, LEAK), decay.RATES)
+        run(Size.SMALL, (2, d), method, rate, decay.TUNING_SEED)
+        for d, method, rate in product(LEAK, decay.RATES, decay.TRIED_RATES)
         if not given.quick and not given.overrides
     ]
     if given.scale == "book" and not given.overrides:
@@ -253,6 +253,9 @@ def _limits(given: Parameters) -> dict[str, list[PrecisionRun]]:
         "half": [
             given.run(size, (layers, 4), CG32, seed, summation=Summation.HALF)
             for layers, seed in product((5,) if given.quick else (1, 5), given.control_seeds)
+        ],
+        "unit start": [
+            given.run(size, (1, 2), CG32, seed, start_scale=1.0) for seed in given.control_seeds
         ],
         "hardest": hardest,
         "longer": [replace(run, budget=LONGER * run.budget) for run in hardest],
