@@ -20,7 +20,8 @@ def imports():
 def test_the_lower_packages_import_no_other_and_the_studies_nothing_above_them():
     edges = {(source[0], target[0]) for source, target in imports() if source[0] != target[0]}
     assert ("studies", "optim") in edges
-    assert {target for source, target in edges if source in LOWER} <= {"paths", "__version__"}
+    shared = {"paths", "float32", "markup", "__version__"}
+    assert {target for source, target in edges if source in LOWER} <= shared
     assert not edges & {("studies", "publishing"), ("studies", "cli"), ("publishing", "cli")}
 
 

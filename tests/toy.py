@@ -22,7 +22,7 @@ class Square(Spec):
     fault: str | None = None
 
     def cost(self):
-        return float(os.getenv("TOY_COST", 5))
+        return 5
 
     def run(self, context):
         if log := os.getenv("TOY_LOG"):

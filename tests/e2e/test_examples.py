@@ -2,10 +2,7 @@
 
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -19,17 +16,13 @@ EXAMPLES = {
     for number, code in enumerate(
         re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
     )
+    if page.stem not in ("running", "clusters")  # test_chapters.py and test_faults.py run these
 }
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs(name, tmp_path, monkeypatch):
     code, found = EXAMPLES[name], {"__name__": "__main__"}
-    if "papermill" in code:
-        pytest.skip("test_chapters.py runs the batch.")
-    if "dask_jobqueue" in code:  # there is no SLURM here, and the run takes days
-        monkeypatch.setitem(sys.modules, "dask_jobqueue", MagicMock())
-        monkeypatch.setattr(subprocess, "run", MagicMock())
     shutil.copytree(ROOT / "results" / "recorded", tmp_path / "_results")
     monkeypatch.chdir(tmp_path)
     exec(code, found)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import secondorder as so
+from secondorder.float32 import true_float32
 from secondorder.models.dense import Stack
 from secondorder.runs import devices
 from secondorder.runs.spec import Context
@@ -48,7 +49,7 @@ def test_float32_products_agree_with_float64():
     a, b = np.random.default_rng(0).normal(size=(2, 512, 512)).astype("float32")
     exact = a.astype("float64") @ b
     compiled = tf.function(tf.matmul, jit_compile=True)
-    with tf.device(GPU), devices.true_float32():
+    with tf.device(GPU), true_float32():
         for product in (tf.matmul(a, b), compiled(tf.constant(a), tf.constant(b))):
             assert np.linalg.norm(product - exact) < 1e-5 * np.linalg.norm(exact)
 

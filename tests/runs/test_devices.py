@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -90,6 +91,11 @@ def test_a_lone_run_gets_the_idle_cores_unless_workers_were_given(monkeypatch, w
     assert [cluster.threads_per_run(2, runs) for runs in (2, 7, 8)] == [4, 4, 1]
 
 
+def test_the_pinned_cudnn_serves_pascal_and_volta_cards(root):
+    pins = (root / "requirements-cuda.txt").read_text()
+    assert re.search(r"^nvidia-cudnn-cu12==9\.10\.", pins, re.MULTILINE)
+
+
 def test_a_run_is_in_true_float32_and_the_users_setting_returns(monkeypatch):
     import jax
     import tensorflow as tf
@@ -123,7 +129,7 @@ def test_the_parameters_stay_on_a_second_logical_device():
         from test_gpu import places
         print(json.dumps(places("/CPU:1")))
     """
-    path = os.pathsep.join([str(Path(__file__).parents[1]), os.getenv("PYTHONPATH", "")])
+    path = os.pathsep.join([str(Path(__file__).parents[1] / "e2e"), os.getenv("PYTHONPATH", "")])
     environment = os.environ | {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "-1"}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment)
     assert json.loads(output.splitlines()[-1]) == ["CPU:1"]

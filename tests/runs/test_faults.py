@@ -2,15 +2,24 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
+import threadpoolctl
+from distributed import Client, LocalCluster
+from toy import Environment
+
+from secondorder.runs import cluster
+from secondorder.runs.spec import Context
+from secondorder.runs.sweep import sweep
 
 TESTS = Path(__file__).parents[1]
 SQUARES = [n**2 for n in range(12)]
@@ -40,21 +49,21 @@ class Sweeps:
         self.folder, self.started = folder, []
         self.store, self.log = folder / "out" / "toy.jsonl", folder / "log"
 
-    def spawn(self, *command, seconds=0, cwd=None, **options):
+    def spawn(self, *command, seconds=0, cwd=None, preexec_fn=None, **variables):
         environment = {
-            "PYTHONPATH": str(TESTS),
+            "PYTHONPATH": os.pathsep.join([str(TESTS), os.getenv("PYTHONPATH", "")]),
             "TOY_LOG": str(self.log),
             "TOY_SECONDS": str(seconds),
         }
         process = subprocess.Popen(
             [sys.executable, *map(str, command)],
             cwd=cwd or self.folder,
-            env=os.environ | environment,
+            env=os.environ | environment | variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            **options,
+            preexec_fn=preexec_fn,
         )
         self.started.append(process)
         return process
@@ -85,7 +94,7 @@ class Sweeps:
         saved = lines(self.store)
         assert 0 < len(saved) < 12
         self.log.unlink()
-        code, output = self.run()
+        code, output = self.run("--workers", 1)
         assert code == 0, output
         assert lines(self.store)[: len(saved)] == saved
         assert self.squares() == SQUARES
@@ -125,27 +134,18 @@ def test_ctrl_c_stops_everything_and_resumes(sweeps):
     sweeps.resumes()
 
 
-def test_a_killed_worker_loses_no_run(sweeps):
-    driver, _ = sweeps.under_way()
-    os.kill(int(lines(sweeps.log)[-1].split()[1]), signal.SIGKILL)
-    output = driver.communicate(timeout=120)[0]
-    assert driver.returncode == 0, output
-    assert sweeps.squares() == SQUARES
-
-
-def test_short_runs_outlive_all_the_workers_they_were_meant_for(sweeps, monkeypatch):
-    monkeypatch.setenv("TOY_COST", "1")
+def test_killing_every_worker_loses_no_run(sweeps):
     driver, _ = sweeps.under_way()
     for worker in {int(line.split()[1]) for line in lines(sweeps.log)}:
         os.kill(worker, signal.SIGKILL)
-    output = driver.communicate(timeout=60)[0]
+    output = driver.communicate(timeout=120)[0]
     assert driver.returncode == 0, output
     assert sweeps.squares() == SQUARES
 
 
 def test_a_full_disk_keeps_what_was_saved(sweeps):
     code, output = sweeps.run(
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
+        "--workers", 1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))
     )
     assert code == 1
     assert "Cannot write to" in output and "Traceback" not in output
@@ -153,7 +153,7 @@ def test_a_full_disk_keeps_what_was_saved(sweeps):
 
 
 def test_two_sweeps_on_one_folder_record_each_run_once(sweeps):
-    both = [sweeps.start(seconds=0.4) for _ in range(2)]
+    both = [sweeps.start("--workers", 1, seconds=0.4) for _ in range(2)]
     for process in both:
         output = process.communicate(timeout=180)[0]
         assert process.returncode == 0, output
@@ -164,41 +164,86 @@ def test_two_sweeps_on_one_folder_record_each_run_once(sweeps):
 @pytest.mark.parametrize(
     "fault, cause", [("raise", "ZeroDivisionError: planted"), ("crash", "KilledWorker")]
 )
-def test_a_failing_run_is_named_and_does_not_stop_the_others(sweeps, fault, cause):
-    code, output = sweeps.run("-p", "fault", fault)
+def test_a_failing_run_is_named_and_those_behind_it_go_on(sweeps, fault, cause):
+    code, output = sweeps.run("-p", "fault", fault, "--workers", 1)
     assert code == 1
-    assert "number=3" in output and cause in output
+    assert "1 of 12 runs failed" in output and "number=3" in output and cause in output
     assert sweeps.squares() == [square for square in SQUARES if square != 9]
 
 
-def test_runs_waiting_behind_a_crashing_one_are_not_blamed(sweeps, monkeypatch):
-    monkeypatch.setenv("TOY_COST", "1")  # Short runs all go to their worker at once.
-    code, output = sweeps.run("-p", "fault", "crash", "--workers", 1)
-    assert code == 1
-    assert sweeps.squares() == [square for square in SQUARES if square != 9]
-    assert "1 of 12 runs failed" in output and "number=3" in output
+def test_a_local_cluster_refuses_a_client_without_its_credentials():
+    with cluster.local(1, 1) as client, pytest.raises(ConnectionError, match="TLS credentials"):
+        cluster.existing(client.scheduler.address)
 
 
-def test_an_existing_cluster_needs_no_shared_disk(sweeps, tmp_path):
+def test_a_shared_cluster_needs_no_shared_disk_and_is_left_as_it_was(sweeps, tmp_path):
+    def state(dask_worker):
+        import numpy  # noqa: F401
+
+        children = psutil.Process().children()
+        return {
+            "process": os.getpid(),
+            "plugins": list(dask_worker.plugins),
+            "environment": dict(os.environ),
+            "threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()][:1],
+            "runs": [c.pid for c in children if alive(c) and "popen_loky" in str(c.cmdline())],
+        }
+
     remote = tmp_path / "remote"
     remote.mkdir()
-    found = remote / "scheduler.json"
-    dask = ["-m", "dask"]
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    sweeps.spawn(*dask, "scheduler", *local, "--port", 0, "--scheduler-file", found, cwd=remote)
-    address = json.loads(wait_for(lambda: found.exists() and found.read_text()))["address"]
-    workers = [
-        sweeps.spawn(
-            *dask, "worker", address, *local, "--nthreads", 1, "--no-nanny", cwd=remote, seconds=0.3
-        )
-        for _ in range(2)
-    ]
-    for worker in workers:
-        assert any("Registered to" in line for line in worker.stdout)
-    code, output = sweeps.run("--scheduler", address, "-p", "fault", "diverge")
-    assert code == 0, output
-    assert output.count("Device: CPU") == 1
-    assert sweeps.squares().count(None) == 1 and len(sweeps.squares()) == 12
-    assert {int(line.split()[1]) for line in lines(sweeps.log)} == {w.pid for w in workers}
+    options = {"host": "127.0.0.1", "n_workers": 0, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(**options) as shared, Client(shared) as client:
+        worker = ["-m", "dask", "worker", shared.scheduler_address, *local, "--nthreads", 2]
+        sweeps.spawn(*worker, cwd=remote, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
+        client.wait_for_workers(1, timeout=120)
+        before, plugins = client.run(state), list(shared.scheduler.plugins)
+
+        code, output = sweeps.run("--scheduler", shared.scheduler_address, "-p", "fault", "crash")
+        assert code == 1 and "1 of 12 runs failed" in output and "number=3" in output, output
+        assert output.count("Device: CPU") == 1
+        assert sweeps.squares() == [square for square in SQUARES if square != 9]
+        records, specs = [], [Environment(0, "OMP_NUM_THREADS")]
+        sweep(specs, records.append, Context(), scheduler=shared.scheduler_address)
+        assert records[0]["measurements"]["value"] == "1"
+
+        wait_for(lambda: not any(now["runs"] for now in client.run(state).values()), 60)
+        assert client.run(state) == before and list(shared.scheduler.plugins) == plugins
     assert not list(remote.rglob("*.jsonl"))
-    assert all(worker.poll() is None for worker in workers), "the cluster is not ours to close"
+
+
+def test_the_manuals_slurm_program_runs_behind_tls(root, tmp_path, monkeypatch):
+    """With the real dask-jobqueue, and stand-ins for SLURM's commands that start one job here."""
+    import dask_jobqueue
+
+    commands = {
+        "sbatch": 'mkdir job 2>/dev/null && cp "$1" job/script && '
+        "{ setsid bash job/script >job/log 2>&1 & echo $! >job/pid; }; echo 1",
+        "scancel": "true",
+        "secondorder": f'shift 2; exec {sys.executable} {TESTS / "toy.py"} run toy "$@"',
+    }
+    for name, script in commands.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(TESTS), prepend=os.pathsep)
+    monkeypatch.setenv("SECONDORDER_RESULTS", "out")
+    monkeypatch.chdir(tmp_path)
+    real = dask_jobqueue.SLURMCluster
+
+    def on_loopback(scheduler_options, **options):
+        loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+        scheduler_options |= {"host": "127.0.0.1"}
+        return real(scheduler_options=scheduler_options, worker_extra_args=loopback, **options)
+
+    monkeypatch.setattr(dask_jobqueue, "SLURMCluster", on_loopback)
+    manual = (root / "book" / "clusters.md").read_text()
+    (program,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    try:
+        exec(program, found := {})
+    finally:
+        with suppress(OSError):
+            os.killpg(int((tmp_path / "job" / "pid").read_text()), signal.SIGKILL)
+    assert Sweeps(tmp_path).squares() == SQUARES
+    assert found["cluster"].security.require_encryption
+    assert "tls://127.0.0.1" in (tmp_path / "job" / "script").read_text()

@@ -1,7 +1,6 @@
 """A long run's state after its last finished epoch."""
 
 import json
-import uuid
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from secondorder.paths import replacing
+
 
 def save(path: Path, arrays: Sequence[np.ndarray], notes: dict[str, Any]) -> None:
     """The previous checkpoint stays until this one is whole."""
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, *arrays, notes=json.dumps(notes))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, *arrays, notes=json.dumps(notes))
 
 
 def load(path: Path) -> tuple[list[np.ndarray], dict[str, Any]] | None:

@@ -1,23 +1,29 @@
 """The Dask workers that a sweep runs on: a local cluster, or one that already exists."""
 
+import functools
 import logging
+import multiprocessing
 import os
 import signal
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, SchedulerPlugin, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin
 from distributed.system import MEMORY_LIMIT
-from threadpoolctl import threadpool_limits
+from joblib.externals.loky import ProcessPoolExecutor
 
 from secondorder.runs.devices import Hardware, announce
 
+T = TypeVar("T")
 WORKER_BYTES = 3 * 2**30
-TASK_PREFIX = "secondorder-"
+IDLE_SECONDS = 5
+_ONE_AT_A_TIME = threading.Lock()
 # Threads change the order of sums. With one each, any number of workers gives the same numbers.
 ONE_THREAD = dict.fromkeys(
     (
@@ -26,6 +32,8 @@ ONE_THREAD = dict.fromkeys(
         "NPROC",
         "OMP_NUM_THREADS",
         "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
     ),
     "1",
 )
@@ -73,76 +81,78 @@ def _environment_kept() -> Iterator[None]:
 
 
 class _Prepare(WorkerPlugin):
-    """Runs in each worker, restarted ones too, before its first run imports TensorFlow."""
+    """Runs in each local worker, restarted ones too, before its first run imports TensorFlow."""
 
-    name = "secondorder"
-
-    def __init__(self, local: Hardware | None) -> None:
-        self.local = local
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware = hardware
 
     def setup(self, worker: Any) -> None:
-        os.environ.update(ONE_THREAD)
-        threadpool_limits(1)
-        if self.local:  # Ctrl-C reaches the whole process group. The driver does the closing.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-        if self.local and (self.local.gpus or self.local.unusable):
-            gpus = list(self.local.gpus) or ["-1"]
+        # Ctrl-C reaches the whole process group. The driver does the closing.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        if self.hardware.gpus or self.hardware.unusable:
+            gpus = list(self.hardware.gpus) or ["-1"]
             os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
 
 
-class _ForgetLostWorkers(SchedulerPlugin):
-    """Frees the runs that prefer a worker which is gone.
-
-    Once all workers have been down together, Dask would never offer those runs to a new one.
-    """
-
-    name = "secondorder"
-
-    def add_worker(self, scheduler: Any, worker: str) -> None:
-        self.remove_worker(scheduler, worker)
-
-    def remove_worker(self, scheduler: Any, worker: str, **_: Any) -> None:
-        stranded = [
-            key
-            for key, task in scheduler.tasks.items()
-            if str(key).startswith(TASK_PREFIX)
-            and task.worker_restrictions
-            and task.worker_restrictions.isdisjoint(scheduler.workers)
-        ]
-        scheduler.set_restrictions(dict.fromkeys(stranded))
-
-
 @contextmanager
-def connect(workers: int | None, scheduler: str | None, runs: int) -> Iterator[Client]:
-    """A client of that scheduler, or of a new local cluster, whose device is then printed."""
-    hardware = None
-    with ExitStack() as stack:
-        if scheduler:
-            try:
-                client = stack.enter_context(Client(scheduler, timeout=10, set_as_default=False))
-            except (OSError, ValueError) as error:
-                raise ConnectionError(
-                    f"No Dask scheduler answers at {scheduler}: {error}"
-                ) from None
-        else:
-            hardware = Hardware.find()
-            workers = min(workers or default_workers(hardware), runs)
-            announce(hardware.line(workers))
-            stack.enter_context(_environment_kept())
-            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-            cluster = LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                worker_dashboard_address="127.0.0.1:0",
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-                local_directory=stack.enter_context(tempfile.TemporaryDirectory()),
-            )
-            stack.enter_context(cluster)
-            client = stack.enter_context(Client(cluster, set_as_default=False))
+def local(workers: int | None, runs: int) -> Iterator[Client]:
+    """A client of a new cluster on this machine, whose device is printed."""
+    hardware = Hardware.find()
+    workers = min(workers or default_workers(hardware), runs)
+    announce(hardware.line(workers))
+    with (
+        _environment_kept(),
+        dask.config.set(_LOCAL_SETTINGS),
+        tempfile.TemporaryDirectory() as scratch,
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            protocol="tls",
+            security=True,  # or else the machine's other users could run code as this one
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            worker_dashboard_address="127.0.0.1:0",
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+            local_directory=scratch,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         client.register_plugin(_Prepare(hardware))
-        client.register_plugin(_ForgetLostWorkers())
         yield client
+
+
+def existing(scheduler: str) -> Client:
+    """A client of that scheduler. Dask's own configuration gives the credentials for TLS."""
+    try:
+        return Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        hint = " The manual's page on clusters says how to give TLS credentials."
+        raise ConnectionError(
+            f"Cannot connect to a Dask scheduler at {scheduler}: {error}."
+            + (hint if scheduler.startswith("tls") else "")
+        ) from None
+
+
+@functools.cache
+def _child() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=ONE_THREAD | KEEP_MEMORY)
+
+
+def in_child(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function in a child of this worker, which ends once it is idle.
+
+    An existing cluster serves others too. Our thread limits, our frameworks and their GPU memory
+    stay in the child, so its workers are as before, however the sweep ends.
+    """
+    with _ONE_AT_A_TIME:
+        worker = multiprocessing.current_process()
+        daemon, worker.daemon = worker.daemon, False  # Python lets no daemon have children.
+        try:
+            return _child().submit(function, *arguments).result()
+        except BrokenExecutor:
+            _child.cache_clear()
+            raise
+        finally:
+            worker.daemon = daemon

@@ -8,8 +8,6 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -79,16 +77,13 @@ class Hardware:
     def line(self, workers: int | None = None) -> str:
         """One line that names the device and, where a GPU lies idle, how to get it."""
         used = Counter(list(self.gpus.values())[:workers])
-        names = ", ".join(f"{count} × " * (count > 1) + name for name, count in used.items())
+        names = ", ".join(f"{n} × {name}" if n > 1 else name for name, n in used.items())
         text = f"Device: {names or f'CPU {platform.machine()}'}"
         text += f", with {workers} worker{'s' * (workers > 1)}." if workers else "."
         if self.unusable:
-            package = (
-                "jax[cuda12]" if os.getenv("KERAS_BACKEND") == "jax" else "tensorflow[and-cuda]"
-            )
             text += (
-                " The NVIDIA GPU lies idle, because Keras cannot use it. Install CUDA with "
-                f'`make book GPU=1` or `pip install "{package}"`, and check the driver\'s version.'
+                " The NVIDIA GPU lies idle, because Keras cannot use it. Install CUDA with `make "
+                "book GPU=1` or as the manual's page on clusters says, and check the driver."
             )
         return text
 
@@ -96,19 +91,6 @@ class Hardware:
 def announce(line: str) -> None:
     """Print above any progress bar, on the terminal even under papermill."""
     tqdm.write(line, file=sys.__stderr__)
-
-
-@contextmanager
-def true_float32() -> Iterator[None]:
-    """Keep the loaded frameworks from rounding float32 products, and restore their settings."""
-    with ExitStack() as stack:
-        if tf := sys.modules.get("tensorflow"):
-            switch = tf.config.experimental.enable_tensor_float_32_execution
-            stack.callback(switch, tf.config.experimental.tensor_float_32_execution_enabled())
-            switch(False)
-        if jax := sys.modules.get("jax"):
-            stack.enter_context(jax.default_matmul_precision("highest"))
-        yield
 
 
 def tf32_allowed() -> bool:

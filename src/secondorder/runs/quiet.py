@@ -1,11 +1,10 @@
 """Load TensorFlow without its start-up messages, which ignore every logging setting."""
 
+import gc
 import importlib
 import os
 import sys
 import tempfile
-
-from secondorder.runs import collector
 
 
 def import_quietly(name: str) -> None:
@@ -17,9 +16,9 @@ def import_quietly(name: str) -> None:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     terminal = os.dup(2)
-    # Looking for garbage among the new modules would take a sixth of the time.
-    with tempfile.TemporaryFile() as log, collector.paused():
+    with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
+        gc.disable()  # Looking for garbage among the new modules would take a sixth of the time.
         try:
             importlib.import_module(name)
             if (tf := sys.modules.get("tensorflow")) and os.getenv("KERAS_BACKEND") != "jax":
@@ -30,5 +29,6 @@ def import_quietly(name: str) -> None:
             os.write(terminal, log.read())
             raise
         finally:
+            gc.enable()
             os.dup2(terminal, 2)
             os.close(terminal)

@@ -4,7 +4,6 @@ import functools
 import math
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -12,14 +11,13 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from pydantic import JsonValue
 
-from secondorder.runs.devices import device, tf32_allowed, true_float32
+from secondorder.float32 import true_float32
+from secondorder.runs.devices import device, tf32_allowed
 from secondorder.runs.quiet import import_quietly
 from secondorder.runs.spec import Context, Spec
 
 FORMAT = 1
 _LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax", "numba")
-# Runs share cached models and measure the process's CPU time, so a process makes one at a time.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Provenance(TypedDict):
@@ -74,9 +72,10 @@ def _plain(value: Any) -> Any:
 
 
 def make_record(spec: Spec, context: Context) -> Record:
+    """Make a run. It is timed by the process's clock, so a process makes one at a time."""
     for name in spec.imports:
         import_quietly(name)
-    with _ONE_AT_A_TIME, true_float32():
+    with true_float32():
         commit = _commit()
         wall, cpu = time.perf_counter(), time.process_time()
         outcome = spec.run(context)

@@ -76,11 +76,6 @@ class Spec(ABC):
         return self.kind
 
     @property
-    def compilation_key(self) -> object:
-        """Specs with an equal key share a compiled loop, so short ones go to the same worker."""
-        return self
-
-    @property
     def rtol(self) -> float:
         """How closely another processor repeats the start of this run."""
         return 1e-5

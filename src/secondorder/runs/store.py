@@ -10,7 +10,6 @@ from typing import BinaryIO, NoReturn, TypeGuard
 
 from filelock import FileLock
 
-from secondorder.runs import collector
 from secondorder.runs.record import FORMAT, Record
 
 _PARTS = {"format", "key", "kind", "spec", "measurements", "curve", "provenance"}
@@ -50,8 +49,7 @@ class Store:
         self.records: dict[str, Record] = {}
         self._offset = 0
         try:
-            # The collector would walk over all earlier records again and again.
-            with path.open("rb") as file, collector.paused():
+            with path.open("rb") as file:
                 self._catch_up(file)
         except FileNotFoundError:
             pass

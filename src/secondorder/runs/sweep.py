@@ -1,21 +1,15 @@
 """Run a list of specs, with one progress bar, handing each record over as it finishes."""
 
 import importlib.util
-import uuid
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from secondorder.runs.devices import Hardware, announce
 from secondorder.runs.progress import progress
 from secondorder.runs.record import Record, make_record
 from secondorder.runs.spec import Context, Spec
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-COMPILE_SECONDS = 3.0
 Finished = Generator[tuple[Spec, Record | str], None, None]
 
 
@@ -34,74 +28,35 @@ def _attempt(spec: Spec, context: Context) -> Record | str:
         return _describe(error)
 
 
-def _homes(specs: Sequence[Spec], workers: list[str]) -> list[str | None]:
-    """A preferred worker for each short run, so that each loop is compiled on one worker only."""
-    load = dict.fromkeys(workers, 0.0)
-    chosen: dict[object, str] = {}
-    homes: list[str | None] = []
-    for spec in specs:
-        # A lone run shares nothing. It may also be a retry, whose worker has just died.
-        if not workers or len(specs) == 1 or spec.cost() > COMPILE_SECONDS:
-            homes.append(None)
-            continue
-        if spec.compilation_key not in chosen:
-            chosen[spec.compilation_key] = min(load, key=load.__getitem__)
-            load[chosen[spec.compilation_key]] += COMPILE_SECONDS
-        load[chosen[spec.compilation_key]] += spec.cost()
-        homes.append(chosen[spec.compilation_key])
-    return homes
-
-
-def _outcomes(
-    client: "Client", specs: Sequence[Spec], context: Context
-) -> Iterator[tuple[Spec, Record | str | Exception]]:
-    """Submit ``specs`` together. An exception is Dask's: a run's own comes back as text."""
-    from distributed import as_completed
-
-    from secondorder.runs.cluster import TASK_PREFIX
-
-    batch = uuid.uuid4().hex[:8]
-    homes = _homes(specs, list(client.nthreads()))
-    futures = {
-        client.submit(
-            _attempt,
-            spec,
-            context,
-            key=f"{TASK_PREFIX}{batch}{spec.key}",
-            priority=-i,
-            workers=home,
-            allow_other_workers=home is not None,
-        ): spec
-        for i, (spec, home) in enumerate(zip(specs, homes, strict=True))
-    }
-    for future in as_completed(futures, loop=client.loop):
-        try:
-            result = future.result()
-        except Exception as error:
-            result = error
-        yield futures[future], result
-        future.release()
-
-
 def _on_cluster(
     specs: Sequence[Spec], context: Context, workers: int | None, scheduler: str | None
 ) -> Finished:
-    from distributed import KilledWorker
+    from distributed import KilledWorker, as_completed
 
-    from secondorder.runs.cluster import connect, threads_per_run
+    from secondorder.runs import cluster
 
-    with connect(workers, scheduler, len(specs)) as client:
+    with cluster.existing(scheduler) if scheduler else cluster.local(workers, len(specs)) as client:
         if not workers and not scheduler:
-            context = replace(context, threads=threads_per_run(len(client.nthreads()), len(specs)))
+            threads = cluster.threads_per_run(len(client.nthreads()), len(specs))
+            context = replace(context, threads=threads)
+        task = (cluster.in_child, _attempt) if scheduler else (_attempt,)
         batches = [list(specs)]
         while batches:
             batch = batches.pop()
-            for spec, result in _outcomes(client, batch, context):
-                # Dask also blames a worker's death on the runs that only waited there.
-                if isinstance(result, KilledWorker) and len(batch) > 1:
-                    batches.append([spec])
-                else:
-                    yield spec, _describe(result) if isinstance(result, Exception) else result
+            futures = {
+                client.submit(*task, spec, context, pure=False, priority=-i, retries=2): spec
+                for i, spec in enumerate(batch)
+            }
+            for future in as_completed(futures, loop=client.loop):
+                try:
+                    yield futures[future], future.result()
+                except Exception as error:  # Dask's, because a run's own comes back as text
+                    # Dask also blames a worker's death on the runs that only waited there.
+                    if isinstance(error, KilledWorker) and len(batch) > 1:
+                        batches.append([futures[future]])
+                    else:
+                        yield futures[future], _describe(error)
+                future.release()
 
 
 def sweep(

@@ -176,6 +176,17 @@ class Parameters(BaseModel):
         return self.scale is Scale.QUICK
 
 
+def declared(namespace: Mapping[str, Any], valid: Sequence[str]) -> dict[str, Any]:
+    """The parameters in a notebook's namespace, which may hold other variables too.
+
+    papermill injects any name that it is given and only warns. So the names in its cell count too,
+    and a misspelt one is refused.
+    """
+    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
+    injected = re.findall(r"^(?!PAPERMILL_)(\w+) = ", "".join(cells[-1:]), re.MULTILINE)
+    return {name: namespace[name] for name in (*valid, *injected) if name in namespace}
+
+
 def refuse_unknown(given: Sequence[str], valid: Sequence[str]) -> None:
     if unknown := [name for name in given if name not in valid]:
         raise ParameterError(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from secondorder.runs.record import Record
 from secondorder.runs.spec import Context, Spec
-from secondorder.runs.sweep import COMPILE_SECONDS, sweep
+from secondorder.runs.sweep import sweep
 from secondorder.studies.study import Study
 from secondorder.studies.training import VERIFIED_STEPS
 
@@ -22,6 +22,7 @@ ATOL = 1e-12
 FLOOR = 1e-10
 LEAST_FACTOR, MOST_FACTOR = 1.2, 30.0
 LEAST_STEPS = 4 * VERIFIED_STEPS  # for a run whose end says more than its start
+COMPILE_SECONDS = 3
 ENDING_SECONDS = 120  # for all the whole runs together
 
 
