@@ -41,6 +41,8 @@ sphinx:
     nitpick_ignore_regex: [["py:.*", ".*"]]  # types from other libraries have no page here
     templates_path: [_templates]
     html_context: {default_mode: auto}
+    html_sidebars:
+      "_modules/**": [navbar-logo.html, search-button-field.html]  # contents are slow to render
     html_title: secondorder
     html_theme_options:
       navbar_persistent: []  # without this, the phone menu is dead

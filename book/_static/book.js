@@ -3,6 +3,15 @@
 const PAPER_WIDTH = 640; // CSS pixels between the margins of an A4 or Letter page
 const SMALLEST_ON_SCREEN = 0.8;
 
+// Call `changed` once the element is laid out, and whenever it has a new width, as on a turned phone.
+function onNewWidth(element, changed) {
+  let width;
+  new ResizeObserver(() => {
+    if (element.offsetWidth && width !== element.offsetWidth) requestAnimationFrame(changed);
+    width = element.offsetWidth;
+  }).observe(element);
+}
+
 // Shrink what is a little too wide. What is wider still scrolls, and says so. Paper cannot scroll.
 function fitWide() {
   for (const box of document.querySelectorAll("div.numbers, div.math, .pst-scrollable-table-container")) {
@@ -37,15 +46,7 @@ async function settle() {
 
 addEventListener("load", settle);
 // The text's width changes with the window, and also while a sidebar slides in or out.
-addEventListener("load", () => {
-  const text = document.querySelector("article");
-  if (!text) return; // the search page has none
-  let width;
-  new ResizeObserver(([{ contentRect }]) => {
-    if (width !== contentRect.width) requestAnimationFrame(fitWide);
-    width = contentRect.width;
-  }).observe(text);
-});
+addEventListener("load", () => document.querySelectorAll("article").forEach((text) => onNewWidth(text, fitWide)));
 document.addEventListener("toggle", fitWide, true);
 
 // On a phone the contents are a drawer, which would keep covering the section that was chosen.

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import scipy.stats
 
-from secondorder.publishing import build as book
+from secondorder.publishing.execution import parameters_of
 from secondorder.runs.store import Store
 from secondorder.studies import CHAPTERS
 
@@ -36,7 +36,7 @@ def test_the_stored_notebook_is_its_source_run_to_the_end(root, name):
         {},
         declared,
     )
-    assert set(declared) == set(book.parameters_of(name).names())
+    assert set(declared) == set(parameters_of(name).names())
 
 
 @pytest.mark.parametrize("name", CHAPTERS)

@@ -1,9 +1,12 @@
 """The finished site in a browser, at two widths and on paper. Run `make pdf` first."""
 
 import functools
+import json
 import os
 import re
 import unicodedata
+from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote, unquote, urlparse
 
@@ -11,9 +14,11 @@ import pandas as pd
 import pytest
 from pypdf import PdfReader
 
-from secondorder.publishing import listings, pdf
+from secondorder import paths
+from secondorder.publishing import execution, pdf
 from secondorder.report.tables import item_label
-from secondorder.studies import CHAPTERS
+from secondorder.runs.store import Store
+from secondorder.studies import CHAPTERS, STUDIES
 
 pytestmark = pytest.mark.site
 ROOT = Path(__file__).parents[2]
@@ -122,7 +127,7 @@ def test_the_index_leads_to_a_figure_and_the_scorecard_to_a_claims_evidence(page
 
 @pytest.mark.parametrize(
     "query, anchor",
-    [("Table 2.2", "table_2_2"), ("figure 2.2", "figure_2_2"), ("claim 2.b", "claim-2-b")],
+    [("Table 2.2,", "table_2_2"), ("(Fig. 2.2)", "figure_2_2"), ("claim 2.b", "claim-2-b")],
 )
 def test_a_search_for_a_number_leads_to_its_item(page, query, anchor):
     visit(page, f"search.html?q={quote(query)}")
@@ -135,13 +140,125 @@ def test_a_search_for_a_number_leads_to_its_item(page, query, anchor):
     assert set(page.locator("#passages a").all_inner_texts()[:2]) == {"Table 2.2", "Figure 2.2"}
 
 
+@pytest.mark.parametrize("page", [1280], indirect=True)
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ("line search", "line-search", "“Line search”"),
+        ("Polak Ribière", "Polak-Ribiere", "Polak–Ribie\u0300re"),
+        ("Brent’s search", "Brent's search"),
+    ],
+)
+def test_a_search_finds_the_same_however_it_is_typed(page, spellings):
+    found = []
+    for query in spellings:
+        visit(page, f"search.html?q={quote(query)}")
+        found.append(page.inner_text("#passages"))
+    assert found[0] and len(set(found)) == 1
+
+
+def drawn_lines(page):
+    """Each line of the explorer's chart: the runs that it passes through, and its points."""
+    page.wait_for_selector("#run-chart svg .mark-line path", state="attached")
+    lines = page.evaluate("""() => JSON.stringify(
+        [...document.querySelectorAll("#run-chart .mark-line.role-mark path")].map(path =>
+            path.__data__.mark.items.map(({datum}) => [datum.run, datum.across, datum.up])))""")
+    return sorted([tuple(p) for p in line if p[2] is not None] for line in json.loads(lines))
+
+
+@pytest.mark.parametrize("page", [1280], indirect=True)
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_explorer_lists_every_record_and_draws_every_curve_as_recorded(page, study):
+    records = Store(paths.RECORDED / f"{study}.jsonl").records
+    visit(page, f"runs.html?study={study}")
+    drawn, x = drawn_lines(page), page.input_value("[name=x]")
+    listed = page.locator("#run-table td:first-child").all_text_contents()
+    assert sorted(listed) == sorted(key[:8] for key in records)
+
+    curves = defaultdict(list)
+    for key, record in records.items():
+        curve = record["curve"]
+        for n, loss in enumerate(curve.get("loss", [])):
+            method = curve["method"][n] if "method" in curve else None
+            curves[key, method].append((key, curve[x][n], loss or None))
+    expected = sorted(
+        [point for point in line if point[2]]
+        for line in curves.values()
+        if any(a[2] and b[2] for a, b in pairwise(line))
+    )
+    assert drawn == expected
+    runs = len({line[0][0] for line in drawn})
+    assert f"Drawn: {runs:,} of these {len(records):,} runs." in page.inner_text("#run-drawn")
+
+
+def test_the_explorer_goes_back_sorts_closes_and_resets(page):
+    visit(page, "runs.html?study=primer")
+    title = page.inner_text("#run-count")
+    page.select_option("[name=study]", "beyond")
+    page.wait_for_selector("select[name='spec.network']")
+    page.go_back()
+    assert page.input_value("[name=study]") == "primer" and page.inner_text("#run-count") == title
+
+    for descending in (False, True):
+        page.click("#run-table button:text-is('depth')")
+        column = page.locator("#run-table th").all_text_contents().index("depth") + 1
+        depths = list(map(int, page.locator(f"td:nth-child({column})").all_text_contents()))
+        assert depths == sorted(depths, reverse=descending)
+    page.locator("#run-table a").first.click()
+    page.click("[name=close]")
+    assert not page.inner_text("#run-details") and "run=" not in page.url
+
+    visit(page, "runs.html?study=primer&spec.method=cg")
+    assert page.inner_text("#run-count").startswith("Runs: 0 of")
+    page.click("[name=reset]")
+    assert page.inner_text("#run-count") == title
+    visit(page, "runs.html?item=table_9_9")
+    assert "no runs for “table_9_9”" in page.inner_text("#run-count")
+    assert not page.locator("#run-table tr").count()
+
+
+@pytest.mark.parametrize("page", [1280], indirect=True)
+def test_the_explorer_tells_float32_from_float64(page):
+    visit(page, "runs.html?item=figure_4_1&spec.method=cg-brent")
+    drawn_lines(page)
+    styles = page.eval_on_selector_all(
+        "#run-chart .mark-line.role-mark path",
+        "all => all.map(p => p.getAttribute('stroke') + p.getAttribute('stroke-dasharray'))",
+    )
+    assert len(set(styles)) > 1 and "float32" in page.text_content("#run-chart")
+
+
+@pytest.mark.parametrize("page", [844], indirect=True)
+@pytest.mark.parametrize("address", ["cg_tutorial.html", "runs.html?study=primer"])
+def test_charts_follow_a_phone_that_is_turned(page, address):
+    fit = """() => {
+        const boxes = [...document.querySelectorAll(".chart, #run-chart")];
+        const spare = box => box.clientWidth - box.querySelector("svg")?.clientWidth;
+        return boxes.length && boxes.every(box => spare(box) >= 0 && spare(box) < 80);
+    }"""
+    visit(page, address)
+    for width in (844, 390, 844):
+        page.set_viewport_size({"width": width, "height": 1234 - width})
+        page.wait_for_function(fit, timeout=60_000)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_source_page_follows_the_dark_theme(page):
+    page.emulate_media(color_scheme="dark")
+    visit(page, "source.html")
+    page.click("article a[href$='studies/svd/claims.html']")
+    settled(page)
+    assert "@claims.add" in page.inner_text("article")
+    assert page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))") < 60
+
+
 def test_a_caption_leads_to_its_runs_and_a_run_to_its_command(page):
     keys = " ".join(pd.read_csv(SITE / "tables" / "table_2_2.csv")["keys"]).split()
     visit(page, "02_svd.html")
     page.click("#table_2_2 .item-links a[href^='runs.html']")
     page.wait_for_selector("#run-chart svg")
     assert page.locator("#run-table tbody tr").count() == len(set(keys))
-    page.select_option("[name='spec.method']", "cg")
+    page.select_option("select[name='spec.method']", "cg")
     page.wait_for_selector("#run-chart svg")
     rows = page.locator("#run-table tbody tr").count()
     assert 0 < page.locator("#run-chart .mark-line path").count() == rows < len(set(keys))
@@ -205,10 +322,10 @@ def test_the_pdf_has_every_item_and_contents_with_the_right_page_numbers():
     def plain(text):
         return re.sub(r"\s", "", unicodedata.normalize("NFKC", text))
 
-    pages = [plain(page.extract_text()) for page in PdfReader(SITE / pdf.NAME).pages]
-    for title in map(plain, map(listings.title_of, CHAPTERS)):
+    pages = [plain(page.extract_text()) for page in PdfReader(SITE / pdf.PDF).pages]
+    for title in map(plain, map(execution.title_of, CHAPTERS)):
         listed = re.search(rf"{re.escape(title)}(\d+)", "".join(pages[1:5]))
         assert pages[int(listed[1]) - 1].startswith(listed[1] + title)  # the footer comes first
     text = "".join(pages)
     assert all(plain(f"{item_label(file.stem)}.") in text for file in SITE.glob("tables/*.csv"))
-    assert f'href="{pdf.NAME}"' in (SITE / "index.html").read_text()
+    assert f'href="{pdf.PDF}"' in (SITE / "index.html").read_text()

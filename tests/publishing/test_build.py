@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 
 from secondorder import paths
 from secondorder.publishing import build as book
+from secondorder.publishing.execution import BuildError
 
 SMALL_CHAPTER = """# %% [markdown]
 # # {title}
@@ -28,7 +30,9 @@ output_dir = None
 # %%
 {code}
 """
-PRIMER = """from secondorder.publishing.chapter import Chapter
+PRIMER = """import sys
+sys.modules["keras"] = sys  # which this chapter need not load
+from secondorder.publishing.chapter import Chapter
 chapter = Chapter("primer", globals())
 chapter.table("table_0_a", chapter.runs["depth"][["key", "depth", "loss"]], "Losses.")
 chapter.verdicts()
@@ -42,6 +46,12 @@ def write_chapter(root, tmp_path, monkeypatch):
         shutil.copytree(root / name, tmp_path / "copy" / name)
     shutil.copy(root / "_config.yml", tmp_path / "copy")
     monkeypatch.setattr(paths, "ROOT", tmp_path / "copy")
+    # Its reference would load TensorFlow in every build.
+    (paths.ROOT / "book" / "api.md").write_text(
+        re.sub(
+            r"(?s)```\{eval-rst\}.*?```|\{(class|func)\}", "", (root / "book/api.md").read_text()
+        )
+    )
 
     def write(name, code):
         path = paths.ROOT / "notebooks" / f"{name}.py"
@@ -50,9 +60,11 @@ def write_chapter(root, tmp_path, monkeypatch):
     return write
 
 
-def test_a_build_does_not_replace_a_folder_of_the_users(tmp_path):
+def test_a_build_refuses_a_file_of_the_users_before_any_chapter_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(book, "_run_chapters", None)
     (tmp_path / "notebooks").mkdir()
-    with pytest.raises(book.BuildError, match="not from an earlier build"):
+    (tmp_path / "notebooks" / "01_capacity.ipynb").write_text("mine")
+    with pytest.raises(BuildError, match="not from an earlier build"):
         book.build(["01"], {"scale": "book"}, tmp_path)
 
 
@@ -69,6 +81,20 @@ def test_a_chapter_follows_its_records_and_outlives_later_builds(tmp_path, write
     download = (out / "notebooks" / "00_primer.ipynb").read_text()
     assert "github.com/" not in download and str(tmp_path) not in download
 
+    # As release 0.1.0 kept it, with a link to a page that is gone, and beside a file of the user's.
+    kept = out / ".chapters" / "00_primer"
+    facts = json.loads((kept / "facts.json").read_text())
+    del facts["version"]
+    (kept / "facts.json").write_text(json.dumps(facts))
+    pd.read_csv(kept / "claims.csv", dtype=str).iloc[:, :-1].to_csv(
+        kept / "claims.csv", index=False
+    )
+    old = nbformat.read(kept / "executed.ipynb", 4)
+    old.cells[0].source += "\n\nSee [this](gone.md) and [that](running.md#gone)."
+    nbformat.write(old, kept / "executed.ipynb")
+    (out / ".secondorder-build").write_text("")
+    (out / "html" / "CNAME").write_text("mine")
+
     write_chapter("cg_tutorial", "print(6 * 7)")
     book.build(["cg"], given, out, repository="git@github.com:owner/name.git")
     page = (out / "html" / "00_primer.html").read_text()
@@ -76,16 +102,18 @@ def test_a_chapter_follows_its_records_and_outlives_later_builds(tmp_path, write
     assert "42" in (out / "html" / "cg_tutorial.html").read_text()
     assert pd.read_csv(out / "tables" / "table_0_a.csv")["loss"].min() == 1.23e-9
     assert pd.read_csv(out / "claims.csv", index_col="id").loc["N.d", "verdict"] == "fails"
+    assert (out / "html" / "CNAME").read_text() == "mine"
 
     assert "colab.research.google.com/github/owner/name/blob/colab-notebooks/00_primer" in page
     assert "https://github.com/owner/name/blob/" in page
     download = nbformat.read(out / "html" / "_sources" / "00_primer.ipynb", 4)
+    assert "(https://owner.github.io/name/running.html#gone)" in download.cells[0].source
     assert "git+https://github.com/owner/name@" in download.cells[2].source
     assert download.cells[3].source.startswith('scale = "book"  # a comment\nfresh = True\n')
 
     write_chapter("00_primer", "1 / 0")
     before = sorted(out.rglob("*"))
-    with pytest.raises(book.BuildError, match="ZeroDivisionError"):
+    with pytest.raises(BuildError, match="ZeroDivisionError"):
         book.build(["00"], given, out)
     assert sorted(out.rglob("*")) == before
     assert (out / "html" / "00_primer.html").read_text() == page

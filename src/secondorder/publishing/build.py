@@ -1,44 +1,36 @@
 """Build the book: check the parameters, run the chapters, and replace the site when it is whole."""
 
 import shutil
-import signal
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dask.system import CPU_COUNT
-from filelock import FileLock, Timeout
 
 from secondorder import compare as own_data
-from secondorder.publishing import results, site
-from secondorder.publishing.execution import BuildError, execute_all, parameters_of
+from secondorder.publishing import output, results, site
+from secondorder.publishing.execution import execute_all, parameters_of
+from secondorder.publishing.output import KEPT
 from secondorder.publishing.repository import Repository
 from secondorder.runs.devices import Hardware
-from secondorder.studies import CHAPTERS, STUDIES
+from secondorder.studies import CHAPTERS, STUDY_OF
 from secondorder.studies.parameters import ParameterError, refuse_unknown
 from secondorder.studies.study import Study
 
-__all__ = ["BuildError", "build", "parameters_of", "plan"]
-
-KEPT = ".chapters"  # one folder a chapter, from which the site is rendered
-PRODUCTS = ("html", "notebooks", "tables", "figures", "claims.csv", KEPT)
-MARKER = ".secondorder-build"
 MOST_AT_ONCE = 4  # each kernel takes about a gigabyte
 
 
 def _chapter(word: str) -> str:
     """Accept ``01_capacity``, ``capacity``, ``01`` and ``1``."""
     for name in CHAPTERS:
-        if Path(word).stem in (name, name[3:], name[:2], name[:2].removeprefix("0")):
+        number, _, subject = name.partition("_")
+        if Path(word).stem in (name, subject, number, number.removeprefix("0")):
             return name
     raise ParameterError(f"Unknown chapter {word!r}. Valid chapters: {', '.join(CHAPTERS)}.")
 
 
 def _study(chapter: str, given: Mapping[str, Any]) -> Study | None:
-    return Study(chapter[3:], given) if chapter[3:] in STUDIES else None
+    return Study(STUDY_OF[chapter], given) if chapter in STUDY_OF else None
 
 
 def plan(words: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -77,48 +69,6 @@ def _run_chapters(plans: Mapping[str, Mapping[str, Any]], kept: Path) -> None:
         results.keep(kept / name, notebooks[name], parsed, _study(name, own))
 
 
-@contextmanager
-def _terminated_like_interrupted() -> Iterator[None]:
-    """SIGTERM would end Python at once, and leave the staging folder behind."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """A scratch folder in ``out``, for one build at a time. A failed build leaves nothing."""
-    ours = (out / MARKER).exists()
-    # Before builds kept their chapters, they wrote no figures folder.
-    foreign = () if (out / KEPT).exists() and ours else ("figures",) if ours else PRODUCTS
-    if taken := [name for name in foreign if (out / name).exists()]:
-        raise BuildError(f"{out / taken[0]} is not from an earlier build. Choose another --out.")
-    new = not out.exists()
-    out.mkdir(parents=True, exist_ok=True)
-    lock = out / f"{MARKER}.lock"
-    try:
-        with FileLock(lock, timeout=0), _terminated_like_interrupted():
-            try:
-                for abandoned in out.glob(f"{MARKER}-staging-*"):
-                    shutil.rmtree(abandoned)
-                with tempfile.TemporaryDirectory(prefix=f"{MARKER}-staging-", dir=out) as folder:
-                    yield Path(folder).absolute()
-            finally:
-                with suppress(OSError):
-                    lock.unlink()
-                    if new:
-                        out.rmdir()
-    except Timeout:
-        raise BuildError(
-            f"Another build is writing to {out}. Wait, or choose another --out."
-        ) from None
-
-
 def build(
     words: Sequence[str], given: Mapping[str, Any], out: Path, repository: str | None = None
 ) -> Path:
@@ -136,16 +86,15 @@ def build(
     address = Repository.parse(repository) if repository else None
     plans = plan(words, given)
     print(Hardware.find().line(), flush=True)
-    with _staging(out) as stage:
-        for name in CHAPTERS:
-            if name not in plans and (out / KEPT / name).is_dir():
-                shutil.copytree(out / KEPT / name, stage / KEPT / name)
+    with output.opened(out) as folder:
+        stage, earlier = folder.stage, [name for name in CHAPTERS if (out / KEPT / name).is_dir()]
+        # These are the files that people edit or have already. Refuse before anything trains.
+        notebooks = [f"notebooks/{name}.ipynb" for name in (*plans, *earlier)]
+        folder.check(["claims.csv", "html/index.html", *notebooks])
+        for name in set(earlier) - set(plans):
+            shutil.copytree(out / KEPT / name, stage / KEPT / name)
         _run_chapters(plans, stage / KEPT)
         print("Rendering the site", flush=True)
         site.render(stage / KEPT, stage, address)
-        (out / MARKER).touch()
-        for name in PRODUCTS:
-            if (out / name).exists():
-                (out / name).rename(stage / f"previous-{name}")
-            (stage / name).rename(out / name)
+        folder.publish(whole=True)
     return out / "html" / "index.html"

@@ -18,7 +18,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbformat import NotebookNode
 
 from secondorder import paths
-from secondorder.studies import WITHOUT_RECORDS
+from secondorder.studies import STUDY_OF, WITHOUT_RECORDS
 from secondorder.studies.parameters import Parameters
 
 _KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
@@ -45,8 +45,13 @@ def source_of(name: str) -> Path:
     return paths.ROOT / "notebooks" / f"{name}.py"
 
 
+def title_of(name: str) -> str:
+    lines = source_of(name).read_text(encoding="utf-8").splitlines()
+    return next(line.removeprefix("# # ") for line in lines if line.startswith("# # "))
+
+
 def parameters_of(name: str) -> type[Parameters]:
-    folder = WITHOUT_RECORDS.get(name, f"studies.{name[3:]}")
+    folder = WITHOUT_RECORDS.get(name) or f"studies.{STUDY_OF[name]}"
     return import_module(f"secondorder.{folder}.grid").Parameters
 
 

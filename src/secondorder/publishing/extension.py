@@ -1,4 +1,4 @@
-"""A Sphinx extension: links to claims, tables and figures, the role ``verdict``, and buttons.
+"""A Sphinx extension: links to claims, tables and figures, the role ``verdict``, buttons and code.
 
 A link to ``#table_1_3`` or ``#claim-1-a`` works on every page. Where its target is in a chapter
 that was not built, the link becomes plain text. In the whole book, a missing target is an error.
@@ -6,6 +6,7 @@ that was not built, the link becomes plain text. In the whole book, a missing ta
 
 import json
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from sphinx.transforms.post_transforms import SphinxPostTransform
 from sphinx.util import logging
 from sphinx.util.docutils import SphinxRole
 
-from secondorder.publishing.markup import fill
+from secondorder.markup import fill
 from secondorder.publishing.repository import Repository
 from secondorder.report.tables import ITEM_NAME, claim_anchor
 from secondorder.report.verdict import NOT_RUN
@@ -44,15 +45,18 @@ class Links(SphinxPostTransform):
         return None
 
     def _in_markdown(self, node: pending_xref) -> None:
-        built, target = _site(Path(self.env.srcdir))["built"], node["reftarget"]
+        outdated = set(CHAPTERS) - set(_site(Path(self.env.srcdir))["current"])
+        target = node["reftarget"]
         anchor = node.get("reftargetid") or target
         if re.fullmatch(_ANCHOR, anchor):
             address = self._address(anchor, node)
             link = nodes.reference(refuri=address, internal=True) if address else nodes.inline()
             link += node.children
             node.replace_self(link)
-        elif target in CHAPTERS and target not in built:
-            node["reftargetid"] = None  # its page has no sections yet
+        elif self.env.docname in outdated and target not in self.env.all_docs:
+            node.replace_self(node.children)
+        elif outdated & {target, self.env.docname}:  # not built, or built by another release
+            node["reftargetid"] = None
 
     def _in_html(self, node: nodes.raw) -> None:
         def resolve(link: re.Match[str]) -> str:
@@ -103,8 +107,31 @@ def _add_buttons(app: Sphinx, page: str, template: str, context: dict[str, Any],
     ]
 
 
+def modules() -> dict[str, list[tuple[str, Path]]]:
+    """The package's files by folder, each with the page that ``viewcode`` would give it."""
+    package = Path(__file__).parents[1]
+    folders: dict[str, list[tuple[str, Path]]] = {}
+    for path in sorted(package.rglob("*.py"), key=lambda path: (path.parent, path.name)):
+        name = path.relative_to(package.parent).with_suffix("")
+        if "_book" not in name.parts:
+            page = f"_modules/{name.as_posix()}".removesuffix("/__init__")
+            folders.setdefault(name.parent.as_posix(), []).append((page, path))
+    return folders
+
+
+def _other_modules(app: Any) -> Iterator[tuple[str, dict[str, str], str]]:
+    """Pages for the modules that ``viewcode`` leaves out, because the API does not name them."""
+    for folder, files in modules().items():
+        for page, path in files:
+            if not Path(app.builder.get_outfilename(page)).exists():
+                code = app.builder.highlighter.highlight_block(path.read_text("utf-8"), "python")
+                title = f"{folder}/{path.name}"
+                yield page, {"title": title, "body": f"<h1>{title}</h1>{code}"}, "page.html"
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.add_post_transform(Links)
     app.add_role("verdict", Verdict())
     app.connect("html-page-context", _add_buttons, priority=900)
+    app.connect("html-collect-pages", _other_modules, priority=900)
     return {"parallel_read_safe": True}

@@ -1,15 +1,5 @@
-"""The Jinja templates of the site."""
+"""Names that ``front`` still imports from here."""
 
-import jinja2
+from secondorder.markup import fill
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("secondorder.publishing"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-
-
-def fill(template: str, **values: object) -> str:
-    return _TEMPLATES.get_template(template).render(values)
+__all__ = ["fill"]

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,17 +13,19 @@ from urllib.parse import urlparse
 from bs4 import BeautifulSoup, Tag
 
 import secondorder
+from secondorder.markup import fill
+from secondorder.publishing import output
 from secondorder.publishing.execution import BuildError
-from secondorder.publishing.markup import fill
+from secondorder.publishing.output import PDF
 from secondorder.publishing.search import article_of
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page
 
-NAME = "secondorder.pdf"
 _ONLY_ON_SCREEN = ("runs.html", "source.html")
 # Every page of the site holds this comment where the link to the PDF belongs.
-_PLACE, _LINK = "<!-- PDF -->", f'<a class="whole-book" href="{NAME}">The whole book as a PDF</a>'
+_PLACE = b"<!-- PDF -->"
+_LINK = f'<a class="whole-book" href="{PDF}">The whole book as a PDF</a>'.encode()
 
 
 @contextmanager
@@ -89,7 +92,7 @@ def document(html: Path) -> str:
 @contextmanager
 def opened(browser: "Browser", html: Path) -> Iterator["Page"]:
     """The whole book in a browser tab, laid out for paper."""
-    path = html / "whole-book.html"
+    path = html / f"whole-book-{uuid.uuid4().hex}.html"
     path.write_text(document(html), encoding="utf-8")
     try:
         with browser.new_page() as page:
@@ -108,11 +111,7 @@ def _print(page: "Page") -> bytes:
     return page.pdf(prefer_css_page_size=True, print_background=True, outline=True, tagged=True)
 
 
-def write(out: Path) -> Path:
-    """Write ``secondorder.pdf`` beside the site in ``out``, and let the site offer it."""
-    html = out / "html"
-    if not (html / "scripts" / "passages.js").exists():
-        raise BuildError(f"{out} holds no site. Run `secondorder build` first.")
+def _printed(html: Path) -> bytes:
     with chromium() as browser, opened(browser, html) as page:
         from pypdf import PdfReader
 
@@ -123,9 +122,21 @@ def write(out: Path) -> Path:
             for name, place in draft.named_destinations.items()
         }
         page.evaluate("numbers => numberContents(numbers)", numbers)
-        book = _print(page)
-    for folder in (out, html):
-        (folder / NAME).write_bytes(book)
-    for path in html.glob("*.html"):
-        path.write_text(path.read_text(encoding="utf-8").replace(_PLACE, _LINK), encoding="utf-8")
-    return out / NAME
+        return _print(page)
+
+
+def write(out: Path) -> Path:
+    """Write ``secondorder.pdf`` beside the site in ``out``, and let the site offer it."""
+    html, names = out / "html", [PDF, f"html/{PDF}"]
+    if not (html / "scripts" / "passages.js").exists():
+        raise BuildError(f"{out} holds no site. Run `secondorder build` first.")
+    with output.opened(out) as folder:
+        folder.check(names)
+        files = dict.fromkeys(names, _printed(html))
+        for name in (*_pages(html), *_ONLY_ON_SCREEN, "search.html"):
+            files[f"html/{name}"] = (html / name).read_bytes().replace(_PLACE, _LINK)
+        (folder.stage / "html").mkdir()
+        for name, content in files.items():
+            (folder.stage / name).write_bytes(content)
+        folder.publish(whole=False)
+    return out / PDF

@@ -30,6 +30,13 @@ class Repository:
         """What pip installs."""
         return f"secondorder @ git+https://github.com/{self.slug}@{self.revision}"
 
+    @property
+    def site(self) -> str:
+        """Where GitHub Pages publishes the book."""
+        owner, name = self.slug.split("/")
+        host = f"{owner.lower()}.github.io"
+        return f"https://{host}/" if name.lower() == host else f"https://{host}/{name}/"
+
     def file(self, path: str) -> str:
         return f"https://github.com/{self.slug}/blob/{self.revision}/{path}"
 

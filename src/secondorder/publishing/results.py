@@ -1,7 +1,6 @@
 """What a build keeps of each chapter, so that the next build need not run it again."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,11 @@ import nbformat
 import pandas as pd
 from nbformat import NotebookNode
 
+import secondorder
 from secondorder.publishing.chapter import are_the_books
 from secondorder.publishing.page import ITEM
 from secondorder.report.tables import UNCHECKED, item_label
-from secondorder.studies.parameters import Parameters
+from secondorder.studies.parameters import Parameters, without_folders
 from secondorder.studies.study import Study
 
 # These say where and how a chapter runs, and not what it shows.
@@ -36,31 +36,20 @@ class Item:
         return item_label(self.name)
 
 
-def _portable(value: Any) -> Any:
-    """A parameter for another machine, where a path of this one would mean nothing."""
-    if isinstance(value, tuple):
-        return [_portable(entry) for entry in value]
-    return value.name if isinstance(value, Path) else value
-
-
-def _command(study: Study) -> str:
-    words = shlex.split(study.command().split(" --results ")[0])
-    return shlex.join(Path(word).name if Path(word).is_absolute() else word for word in words)
-
-
 def keep(folder: Path, notebook: NotebookNode, given: Parameters, study: Study | None) -> None:
     """Complete a chapter's ``output_dir`` with the notebook and the runs that it showed."""
     folder.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, folder / "executed.ipynb")
     records = study.records if study else {}
     facts = {
+        "version": secondorder.__version__,
         "parameters": {
-            name: _portable(value)
+            name: without_folders(value)
             for name, value in given
             if name in given.model_fields_set and name not in _LOCAL
         },
         "shows_the_books_runs": are_the_books(given),
-        "command": study and _command(study),
+        "command": study and study.command(portable=True),
         "records": [records[key] for key in study.specs] if study else [],
     }
     (folder / "facts.json").write_text(json.dumps(facts), encoding="utf-8")
@@ -72,10 +61,17 @@ class Result:
     def __init__(self, folder: Path) -> None:
         self.name, self.folder = folder.name, folder
         self.facts: Mapping[str, Any] = json.loads((folder / "facts.json").read_bytes())
+        # Another release's chapter may link to sections that are gone, and have other verdicts.
+        self.current = self.facts.get("version") == secondorder.__version__
+        self.shows_the_books_runs = self.current and self.facts["shows_the_books_runs"]
 
     def notebook(self) -> NotebookNode:
         text = (self.folder / "executed.ipynb").read_text(encoding="utf-8")
-        return nbformat.reads(text.replace(UNCHECKED, ""), 4)
+        notebook = nbformat.reads(text.replace(UNCHECKED, ""), 4)
+        notebook.cells = [
+            c for c in notebook.cells if "injected-parameters" not in c.metadata.get("tags", [])
+        ]
+        return notebook
 
     @cached_property
     def claims(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import nbformat
@@ -15,45 +16,52 @@ import vl_convert
 from nbformat.v4 import new_markdown_cell, new_notebook
 
 from secondorder import paths
-from secondorder.publishing import front, listings, notebooks, search
-from secondorder.publishing.execution import BuildError
+from secondorder.markup import fill
+from secondorder.publishing import download, front, notebooks, search
+from secondorder.publishing.execution import BuildError, title_of
+from secondorder.publishing.extension import modules
 from secondorder.publishing.repository import Repository
 from secondorder.publishing.results import Item, Result
 from secondorder.report import style
 from secondorder.report.tables import CLAIM_COLUMNS, basis, claim_anchor
-from secondorder.studies import CHAPTERS
+from secondorder.runs.store import Store
+from secondorder.studies import CHAPTERS, STUDY_OF
 
 _LEFT_OUT = "This chapter has not been built here yet. `secondorder build {}` adds it."
 
 
 def _write_chapters(
-    results: Mapping[str, Result], stage: Path, repository: Repository | None
+    results: Mapping[str, Result],
+    stage: Path,
+    pages: Mapping[str, str],
+    repository: Repository | None,
 ) -> None:
     for folder in ("tables", "figures", "notebooks"):
         (stage / folder).mkdir()
     for name in CHAPTERS:
         if result := results.get(name):
             page = notebooks.as_page(result)
-            download = notebooks.as_download(result, repository)
-            nbformat.write(download, stage / "notebooks" / f"{name}.ipynb")
+            plain = download.as_download(result, pages, repository)
+            nbformat.write(plain, stage / "notebooks" / f"{name}.ipynb")
             for file in result.folder.glob("*/*"):
                 shutil.copyfile(file, stage / file.relative_to(result.folder))
         else:
-            text = f"# {listings.title_of(name)}\n\n{_LEFT_OUT.format(name)}"
+            text = f"# {title_of(name)}\n\n{_LEFT_OUT.format(name)}"
             page = new_notebook(cells=[new_markdown_cell(text)])
         nbformat.write(page, stage / "source" / f"{name}.ipynb")
 
 
 def _references(
     results: Mapping[str, Result], claims: pd.DataFrame, items: Mapping[str, Item]
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """What the Sphinx extension needs to resolve links to claims, tables and figures."""
     return {
         "pages": {name: item.page for name, item in items.items()}
         | dict(zip(claims["id"].map(claim_anchor), claims["page"], strict=True)),
         "verdicts": {claim.id: (claim.verdict, basis(claim)) for claim in claims.itertuples()},
         "built": list(results),
-        "book_runs": [name for name, r in results.items() if r.facts["shows_the_books_runs"]],
+        "current": [name for name, result in results.items() if result.current],
+        "book_runs": [name for name, r in results.items() if r.shows_the_books_runs],
     }
 
 
@@ -80,10 +88,14 @@ def _write_runs(results: Mapping[str, Result], scripts: Path) -> None:
     studies = {}
     for name, result in results.items():
         if records := result.facts["records"]:
-            _script(scripts / "runs" / f"{name[3:]}.js", "showRecords", records)
-            studies[name[3:]] = {
+            study, used = STUDY_OF[name], {record["key"] for record in records}
+            if result.shows_the_books_runs:
+                shipped = Store(paths.RECORDED / f"{study}.jsonl").records
+                records += [r | {"unused": True} for key, r in shipped.items() if key not in used]
+            _script(scripts / "runs" / f"{study}.js", "showRecords", [study, records])
+            studies[study] = {
                 "page": name,
-                "title": listings.title_of(name),
+                "title": title_of(name),
                 "command": result.facts["command"],
                 "items": {
                     n: {"label": i.label, "keys": i.keys} for n, i in result.items.items() if i.keys
@@ -97,25 +109,24 @@ def render(kept: Path, stage: Path, repository: Repository | None = None) -> Non
     results = {name: Result(kept / name) for name in CHAPTERS if (kept / name).is_dir()}
     items = {name: item for result in results.values() for name, item in result.items.items()}
     empty = pd.DataFrame(columns=[*CLAIM_COLUMNS, "page"])
-    claims = pd.concat([empty, *(result.claims for result in results.values())], ignore_index=True)
+    claims = pd.concat([empty, *(r.claims for r in results.values())], ignore_index=True).fillna("")
     claims.to_csv(stage / "claims.csv", index=False)
 
     source = shutil.copytree(paths.ROOT / "book", stage / "source", copy_function=shutil.copyfile)
-    _write_chapters(results, stage, repository)
-    files = listings.files()
     references = _references(results, claims, items)
+    _write_chapters(results, stage, references["pages"], repository)
     computed = {
         "summary.txt": front.summary(claims, items),
         "scorecard.txt": front.scorecard(claims),
         "index.txt": front.index(items),
         "parameters.txt": front.parameters(),
         "costs.txt": front.costs(),
-        "source.txt": listings.contents(files),
+        "source.txt": fill("source.md", folders=modules()),
         "site.json": json.dumps(references | {"repository": repository and asdict(repository)}),
     }
     (source / "_computed").mkdir()
     for name, text in computed.items():
-        (source / "_computed" / name).write_text(text, encoding="utf-8")
+        (source / "_computed" / name).write_text(f"{text}\n", encoding="utf-8")
 
     html = _jupyter_book(source).rename(stage / "html")
     for name in ("tables", "figures", "notebooks"):
@@ -123,8 +134,8 @@ def render(kept: Path, stage: Path, repository: Repository | None = None) -> Non
     # The theme's download button offers what is in _sources.
     shutil.copytree(stage / "notebooks", html / "_sources", dirs_exist_ok=True)
     shutil.copy(stage / "claims.csv", html)
-    listings.write(files, html)
     scripts = (source / "_scripts").rename(html / "scripts")
+    shutil.rmtree(source)
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
     # In a function, because the bundle's short names would clash with those of Sphinx's scripts.
     (scripts / "vega.js").write_text(f"(() => {{{bundle}\n}})();\n", encoding="utf-8")

@@ -16,4 +16,5 @@ CHAPTERS = (
 )
 # These chapters compute in their own process and keep no records. Each names its folder.
 WITHOUT_RECORDS = {"cg_tutorial": "studies.cg_tutorial", "07_your_data": "compare"}
-STUDIES = tuple(chapter[3:] for chapter in CHAPTERS if chapter not in WITHOUT_RECORDS)
+STUDY_OF = {name: name.partition("_")[2] for name in CHAPTERS if name not in WITHOUT_RECORDS}
+STUDIES = tuple(STUDY_OF.values())

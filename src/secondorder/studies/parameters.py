@@ -117,6 +117,13 @@ def data_folder(given: Path | None) -> Path | None:
     return _absolute(Path(chosen)) if chosen else None
 
 
+def without_folders(value: object) -> object:
+    """A parameter for another machine, where a path of this one would mean nothing."""
+    if isinstance(value, tuple):
+        return [without_folders(entry) for entry in value]
+    return value.name if isinstance(value, Path) else value
+
+
 class Parameters(BaseModel):
     """What every chapter takes. A subclass adds a chapter's own, which default to the scale's."""
 

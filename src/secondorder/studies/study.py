@@ -19,7 +19,13 @@ from secondorder.runs.spec import Context, Spec
 from secondorder.runs.store import Store
 from secondorder.runs.sweep import sweep
 from secondorder.studies import STUDIES, parameters
-from secondorder.studies.parameters import ParameterError, Parameters, data_folder, words
+from secondorder.studies.parameters import (
+    ParameterError,
+    Parameters,
+    data_folder,
+    without_folders,
+    words,
+)
 
 # Beyond this, only `secondorder run` or fresh=True starts training.
 SURPRISE_SECONDS = 900
@@ -170,13 +176,17 @@ class Study:
             text += f" Estimated time: {duration(self.estimate(missing))} on one core."
         return text
 
-    def command(self) -> str:
-        """The command that makes this study's missing runs."""
+    def command(self, portable: bool = False) -> str:
+        """The command that makes this study's missing runs.
+
+        A ``portable`` one is for another machine, and holds no path of this one.
+        """
         words = ["secondorder", "run", self.name, "--scale", str(self.parameters.scale)]
         for name, value in self.parameters.overrides.items():
-            text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            value = without_folders(value) if portable else value
+            text = ",".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
             words += ["-p", name, f"[{text}]" if name == "seeds" else text]
-        if self.parameters.results_dir:
+        if self.parameters.results_dir and not portable:
             words += ["--results", str(self.parameters.results_dir)]
         return shlex.join(words)
 
