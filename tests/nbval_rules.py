@@ -64,7 +64,7 @@ def pytest_configure(config):
     config.add_cleanup(environment.undo)
     environment.setenv("SECONDORDER_RESULTS", results.name)
     os.environ.pop("SECONDORDER_DATA", None)
-    # Tests already run side by side. With one core each, a chapter starts one worker, not several.
+    # Tests already run side by side. With one core each, a chapter starts no workers.
     if (worker := os.getenv("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cores[int(worker[2:]) % len(cores)]])

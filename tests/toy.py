@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+import psutil
+import threadpoolctl
 from pydantic.dataclasses import dataclass
 
 from secondorder.runs.spec import Outcome, Spec
@@ -56,6 +58,18 @@ class Environment(Spec):
         return Outcome(
             {"process": os.getpid(), "value": os.getenv(self.name), "threads": context.threads}, ""
         )
+
+
+def worker_state(dask_worker):
+    """What a sweep must leave as it was on a worker of a shared cluster."""
+    children = [c for c in psutil.Process().children() if c.status() != psutil.STATUS_ZOMBIE]
+    return {
+        "process": os.getpid(),
+        "plugins": list(dask_worker.plugins),
+        "environment": dict(os.environ),
+        "threads": {pool["num_threads"] for pool in threadpoolctl.threadpool_info()},
+        "runs": [child.pid for child in children if "popen_loky" in str(child.cmdline())],
+    }
 
 
 class Parameters(p.Parameters):

@@ -1,21 +1,26 @@
 """The chapters as files, under plain papermill and under nbval."""
 
-import json
 import re
+import shlex
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import pairwise, product
 
 import jupytext
 import matplotlib.pyplot as plt
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+from click.testing import CliRunner
 
+from secondorder.cli import app
+from secondorder.publishing import build
 from secondorder.publishing.execution import parameters_of
 from secondorder.runs.store import Store
 from secondorder.studies import CHAPTERS
+from secondorder.studies.study import Study
 
 
 def python(*words, cwd):
@@ -49,36 +54,38 @@ def test_a_chapter_has_short_cells_and_solved_exercises(root, name):
     assert not any("nbval-ignore-output" in cell for cell in tags), "mark values as unchecked"
 
 
-@pytest.mark.parametrize(
-    "name, value, listed", [("seed", 1, "seeds, budget"), ("sizes", "D", "A, B, C")]
-)
-def test_papermill_fails_on_a_wrong_parameter_before_training(root, tmp_path, name, value, listed):
-    notebook = root / "notebooks" / "01_capacity.ipynb"
+def test_papermill_fails_on_a_misspelt_parameter_before_training(root, tmp_path):
+    given = ["-p", "seed", 1, "-p", "results_dir", "r"]
     done = python(
-        "papermill",
-        notebook,
-        "out.ipynb",
-        "-p",
-        name,
-        value,
-        "-p",
-        "results_dir",
-        "r",
-        cwd=tmp_path,
+        "papermill", root / "notebooks/01_capacity.ipynb", "o.ipynb", *given, cwd=tmp_path
     )
-    assert done.returncode and listed in done.stderr
+    assert done.returncode and "Unknown parameter seed. Valid parameters:" in done.stderr
     assert not (tmp_path / "r").exists()
 
 
-def test_papermill_overrides_reach_the_runs(root, tmp_path):
-    given = {"depths": "[1]", "seeds": 2, "budget": 3, "fresh": "false", "results_dir": "r"}
-    pairs = [word for pair in given.items() for word in ("-p", *pair)]
-    done = python(
-        "papermill", root / "notebooks" / "00_primer.ipynb", "out.ipynb", *pairs, cwd=tmp_path
-    )
-    assert done.returncode == 0, done.stderr
-    specs = [json.loads(line)["spec"] for line in (tmp_path / "r" / "primer.jsonl").open()]
-    assert sorted(specs, key=str) == [{"depth": 1, "seed": s, "budget": 3} for s in (0, 1)]
+@pytest.mark.parametrize(
+    "page", [*(f"notebooks/{name}.py" for name in CHAPTERS), "book/clusters.md", "book/images.md"]
+)
+def test_a_pages_commands_pass_every_check_before_training(root, tmp_path, monkeypatch, page):
+    text = re.sub(r"\\\n#?", "", (root / page).read_text())
+    commands = re.findall(r"^(?:# |KERAS_BACKEND=jax )?secondorder ((?:run|build) .*)", text, re.M)
+    assert commands or "Run it yourself" not in text
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SECONDORDER_DATA", "")  # which --data sets
+    rng = np.random.default_rng(0)
+    houses = pd.DataFrame(rng.random((50, 3)), columns=["area", "age", "price"])
+    houses.to_csv("houses.csv", index_label="id")
+    for split, label, n in product(("train", "test"), "ab", range(4)):
+        (folder := tmp_path / "my_pictures" / split / label).mkdir(parents=True, exist_ok=True)
+        plt.imsave(folder / f"{n}.png", rng.random((8, 8, 3)))
+    monkeypatch.setattr(build, "build", lambda words, given, *_: build.plan(words, given))
+
+    for words in (shlex.split(command, comments=True) for command in commands):
+        if words[0] == "run":  # and what follows may count on its records
+            words.append("--dry-run")
+            monkeypatch.setattr(Study, "refuse_surprises", lambda study: None)
+        done = CliRunner().invoke(app, words)
+        assert done.exit_code == 0, (words, done.output, done.exception)
 
 
 def test_the_manuals_batch_gives_one_frame_and_one_plot(root, tmp_path, monkeypatch, capfd):
@@ -140,6 +147,7 @@ def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
     "words, message",
     [
         (["build", "-p", "sedes", "3"], "Valid parameters"),
+        (["build", "01", "-p", "sizes", "D"], "A, B, C"),
         (["build", "09"], "Valid chapters"),
         (["build", "cg", "-p", "condition", "1"], "greater than or equal to 2"),
         (["build", "cg", "--repository", "gitlab.com/a/b"], "github.com/OWNER/NAME"),
@@ -154,10 +162,6 @@ def test_nbval_fails_on_a_planted_number_and_not_on_a_warning(root, tmp_path):
     ],
 )
 def test_the_command_explains_bad_input_and_writes_nothing(tmp_path, monkeypatch, words, message):
-    from click.testing import CliRunner
-
-    from secondorder.cli import app
-
     monkeypatch.chdir(tmp_path)
     done = CliRunner().invoke(app, words)
     assert done.exit_code in (1, 2) and message in done.stderr

@@ -3,11 +3,16 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from toy import Environment
 
 from secondorder.runs import cluster, devices
@@ -94,6 +99,45 @@ def test_a_lone_run_gets_the_idle_cores_unless_workers_were_given(monkeypatch, w
 def test_the_pinned_cudnn_serves_pascal_and_volta_cards(root):
     pins = (root / "requirements-cuda.txt").read_text()
     assert re.search(r"^nvidia-cudnn-cu12==9\.10\.", pins, re.MULTILINE)
+
+
+def test_the_manuals_packages_for_jax_are_all_that_the_image_studies_import(root, tmp_path):
+    manual = (root / "book" / "clusters.md").read_text()
+    line = re.search(r"^pip install (.*)\npip install --no-deps \.", manual, re.MULTILINE)[1]
+    waiting, installed = list(map(Requirement, shlex.split(line))), {"secondorder"}
+    assert waiting[0].extras == {"cuda12"}
+    while waiting:
+        if (name := canonicalize_name(waiting.pop().name)) not in installed:
+            installed.add(name)
+            with suppress(metadata.PackageNotFoundError):  # CUDA
+                needs = map(Requirement, metadata.requires(name) or [])
+                waiting += [n for n in needs if not n.marker or n.marker.evaluate({"extra": ""})]
+    absent = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if installed.isdisjoint(map(canonicalize_name, owners))
+        and module not in sys.stdlib_module_names
+    ]
+    assert {"tensorflow", "numba", "dask"} <= set(absent)
+    script = f"""if True:
+        import sys
+        sys.modules.update(dict.fromkeys({absent}))
+        from secondorder.cli import app
+        app("run shallow --scale quick -p parts filters --only filters=1".split(), standalone_mode=0)
+        app("run attention --scale paper --dry-run".split())
+    """
+    variables = {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "SECONDORDER_RESULTS": "r"}
+    options = {"cwd": tmp_path, "env": os.environ | variables, "check": True}
+    subprocess.run([sys.executable, "-c", script], **options)
+    assert "jax" in (tmp_path / "r" / "shallow.jsonl").read_text()
+
+
+def test_a_machine_with_one_core_starts_no_worker(monkeypatch):
+    monkeypatch.setattr(cluster, "CPU_COUNT", 1)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    records = []
+    sweep([Environment(0, "")], records.append, Context())
+    assert records[0]["measurements"]["process"] == os.getpid()
 
 
 def test_a_run_is_in_true_float32_and_the_users_setting_returns(monkeypatch):

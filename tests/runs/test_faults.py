@@ -13,9 +13,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-import threadpoolctl
 from distributed import Client, LocalCluster
-from toy import Environment
+from toy import Environment, worker_state
 
 from secondorder.runs import cluster
 from secondorder.runs.spec import Context
@@ -134,7 +133,9 @@ def test_ctrl_c_stops_everything_and_resumes(sweeps):
     sweeps.resumes()
 
 
-def test_killing_every_worker_loses_no_run(sweeps):
+def test_killing_every_worker_loses_no_run(sweeps, monkeypatch):
+    # Dask's default is 15 seconds, which a restart can exceed on a busy machine.
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "0s")
     driver, _ = sweeps.under_way()
     for worker in {int(line.split()[1]) for line in lines(sweeps.log)}:
         os.kill(worker, signal.SIGKILL)
@@ -177,18 +178,6 @@ def test_a_local_cluster_refuses_a_client_without_its_credentials():
 
 
 def test_a_shared_cluster_needs_no_shared_disk_and_is_left_as_it_was(sweeps, tmp_path):
-    def state(dask_worker):
-        import numpy  # noqa: F401
-
-        children = psutil.Process().children()
-        return {
-            "process": os.getpid(),
-            "plugins": list(dask_worker.plugins),
-            "environment": dict(os.environ),
-            "threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()][:1],
-            "runs": [c.pid for c in children if alive(c) and "popen_loky" in str(c.cmdline())],
-        }
-
     remote = tmp_path / "remote"
     remote.mkdir()
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -197,7 +186,7 @@ def test_a_shared_cluster_needs_no_shared_disk_and_is_left_as_it_was(sweeps, tmp
         worker = ["-m", "dask", "worker", shared.scheduler_address, *local, "--nthreads", 2]
         sweeps.spawn(*worker, cwd=remote, OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")
         client.wait_for_workers(1, timeout=120)
-        before, plugins = client.run(state), list(shared.scheduler.plugins)
+        before, plugins = client.run(worker_state), list(shared.scheduler.plugins)
 
         code, output = sweeps.run("--scheduler", shared.scheduler_address, "-p", "fault", "crash")
         assert code == 1 and "1 of 12 runs failed" in output and "number=3" in output, output
@@ -207,8 +196,8 @@ def test_a_shared_cluster_needs_no_shared_disk_and_is_left_as_it_was(sweeps, tmp
         sweep(specs, records.append, Context(), scheduler=shared.scheduler_address)
         assert records[0]["measurements"]["value"] == "1"
 
-        wait_for(lambda: not any(now["runs"] for now in client.run(state).values()), 60)
-        assert client.run(state) == before and list(shared.scheduler.plugins) == plugins
+        wait_for(lambda: not any(now["runs"] for now in client.run(worker_state).values()), 60)
+        assert client.run(worker_state) == before and list(shared.scheduler.plugins) == plugins
     assert not list(remote.rglob("*.jsonl"))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dask.system import CPU_COUNT
 
-from secondorder import compare as own_data
+from secondorder import compare
 from secondorder.publishing import output, results, site
 from secondorder.publishing.execution import execute_all, parameters_of
 from secondorder.publishing.output import KEPT
@@ -47,7 +47,7 @@ def plan(words: Sequence[str], given: Mapping[str, Any]) -> dict[str, dict[str, 
             parsed = parameters_of(name).parse(own)
         except ParameterError as error:
             raise ParameterError(f"{name}: {error}") from None
-        if isinstance(parsed, own_data.Parameters):
+        if isinstance(parsed, compare.Parameters):
             parsed.problem()
         elif study := _study(name, own):
             study.refuse_surprises()

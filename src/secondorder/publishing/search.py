@@ -40,7 +40,9 @@ def passages(page: Path) -> Iterator[dict[str, str]]:
         label = _take(item.select_one(".item-label")).rstrip(".")
         yield passage(item["id"], label, _take(item))
     for row in article.select("table.verdicts tr[id]"):
-        title, text = f"Claim {_take(row.select_one('.claim-id'))}", _take(row)
+        title = f"Claim {_take(row.select_one('.claim-id'))}"
+        rule = _take(row.find_next_sibling("tr", class_="comparisons"))
+        text = f"{_take(row)} {rule}"
         if page.stem != "scorecard":  # the chapters hold the same rows
             yield passage(row["id"], title, text)
     for entry in reversed(article.select("dl.py > dt[id]")):

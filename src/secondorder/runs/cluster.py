@@ -49,6 +49,8 @@ _LOCAL_SETTINGS = {
     "distributed.nanny.pre-spawn-environ": ONE_THREAD | KEEP_MEMORY,
     # A long compiled call must not look like a dead worker.
     "distributed.scheduler.worker-ttl": None,
+    # Dask would give up on a worker that is slow to restart, and the sweep would wait forever.
+    "distributed.deploy.lost-worker-timeout": "1000d",
     # A run that runs out of memory may take an hour to do so.
     "distributed.scheduler.allowed-failures": 1,
     # Dask's self-monitoring would take a tenth of a core from the runs.

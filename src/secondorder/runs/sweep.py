@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from secondorder.runs.devices import Hardware, announce
+from secondorder.runs.devices import Hardware, announce, offered_gpus
 from secondorder.runs.progress import progress
 from secondorder.runs.record import Record, make_record
 from secondorder.runs.spec import Context, Spec
@@ -28,6 +28,11 @@ def _attempt(spec: Spec, context: Context) -> Record | str:
         return _describe(error)
 
 
+def _in_this_process(specs: Sequence[Spec], context: Context) -> Finished:
+    announce(Hardware.find().line(1))
+    yield from ((spec, _attempt(spec, context)) for spec in specs)
+
+
 def _on_cluster(
     specs: Sequence[Spec], context: Context, workers: int | None, scheduler: str | None
 ) -> Finished:
@@ -35,6 +40,9 @@ def _on_cluster(
 
     from secondorder.runs import cluster
 
+    if cluster.CPU_COUNT == 1 and not (workers or scheduler or offered_gpus()):
+        yield from _in_this_process(specs, context)  # A worker would only load Keras once more.
+        return
     with cluster.existing(scheduler) if scheduler else cluster.local(workers, len(specs)) as client:
         if not workers and not scheduler:
             threads = cluster.threads_per_run(len(client.nthreads()), len(specs))
@@ -70,14 +78,12 @@ def sweep(
     if not specs:
         return
     specs = sorted(specs, key=lambda spec: -spec.cost())
-    finished: Finished
     if importlib.util.find_spec("distributed"):
         finished = _on_cluster(specs, context, workers, scheduler)
     elif scheduler or (workers or 1) > 1:
         raise SweepError("Several workers need Dask. Install it, or pass --workers 1.")
     else:
-        announce(Hardware.find().line(1))
-        finished = ((spec, _attempt(spec, context)) for spec in specs)
+        finished = _in_this_process(specs, context)
 
     failures = []
     remote_devices = set()  # which are known only once a worker has used them
