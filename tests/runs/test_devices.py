@@ -116,14 +116,15 @@ def test_the_manuals_packages_for_jax_are_all_that_the_image_studies_import(root
         module
         for module, owners in metadata.packages_distributions().items()
         if installed.isdisjoint(map(canonicalize_name, owners))
-        and module not in sys.stdlib_module_names
+        and module not in (*sys.stdlib_module_names, "sphinx")  # which SciPy looks for
     ]
     assert {"tensorflow", "numba", "dask"} <= set(absent)
     script = f"""if True:
         import sys
         sys.modules.update(dict.fromkeys({absent}))
         from secondorder.cli import app
-        app("run shallow --scale quick -p parts filters --only filters=1".split(), standalone_mode=0)
+        words = "run shallow --scale quick -p parts filters --only filters=1".split()
+        app(words, standalone_mode=False)
         app("run attention --scale paper --dry-run".split())
     """
     variables = {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "SECONDORDER_RESULTS": "r"}
