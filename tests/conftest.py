@@ -16,6 +16,13 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 matplotlib.use("agg")  # not through the environment, which the notebooks' kernels would inherit
 
 
+@pytest.fixture(autouse=True)
+def settings_of_a_chapter_end_with_its_test():
+    yield
+    if page := sys.modules.get("secondorder.publishing.page"):
+        page.KERNEL_SETTINGS.close()
+
+
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parents[1]

@@ -30,8 +30,8 @@ output_dir = None
 # %%
 {code}
 """
-PRIMER = """import sys
-sys.modules["keras"] = sys  # which this chapter need not load
+PRIMER = """from secondorder.publishing import page
+page.import_quietly = lambda name: None  # This chapter need not load Keras.
 from secondorder.publishing.chapter import Chapter
 chapter = Chapter("primer", globals())
 chapter.table("table_0_a", chapter.runs["depth"][["key", "depth", "loss"]], "Losses.")

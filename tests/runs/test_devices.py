@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from toy import Environment
 
+from secondorder.publishing.page import Page
 from secondorder.runs import cluster, devices
 from secondorder.runs.devices import Hardware
 from secondorder.runs.record import make_record
@@ -103,8 +104,10 @@ def test_the_pinned_cudnn_serves_pascal_and_volta_cards(root):
 
 def test_the_manuals_packages_for_jax_are_all_that_the_image_studies_import(root, tmp_path):
     manual = (root / "book" / "clusters.md").read_text()
-    line = re.search(r"^pip install (.*)\npip install --no-deps \.", manual, re.MULTILINE)[1]
-    waiting, installed = list(map(Requirement, shlex.split(line))), {"secondorder"}
+    line = re.search(r"^pip install (.*)\npip install --no-deps \. mlxtend", manual, re.MULTILINE)[
+        1
+    ]
+    waiting, installed = list(map(Requirement, shlex.split(line))), {"secondorder", "mlxtend"}
     assert waiting[0].extras == {"cuda12"}
     while waiting:
         if (name := canonicalize_name(waiting.pop().name)) not in installed:
@@ -118,7 +121,7 @@ def test_the_manuals_packages_for_jax_are_all_that_the_image_studies_import(root
         if installed.isdisjoint(map(canonicalize_name, owners))
         and module not in (*sys.stdlib_module_names, "sphinx")  # which SciPy looks for
     ]
-    assert {"tensorflow", "numba", "dask"} <= set(absent)
+    assert {"tensorflow", "dask", "papermill"} <= set(absent)
     script = f"""if True:
         import sys
         sys.modules.update(dict.fromkeys({absent}))
@@ -155,6 +158,14 @@ def test_a_run_is_in_true_float32_and_the_users_setting_returns(monkeypatch):
         assert settings().measurements == {"tf32": True, "jax": "tensorfloat32"}
     assert record["measurements"] == {"tf32": False, "jax": "highest"}
     assert record["provenance"]["tf32"] is False and devices.tf32_allowed()
+
+
+def test_a_chapter_is_in_true_float32_however_often_it_is_run():
+    import tensorflow as tf
+
+    for _ in range(2):
+        Page()
+        assert not tf.config.experimental.tensor_float_32_execution_enabled()
 
 
 def test_gpu_memory_grows_as_needed_unless_the_user_says_otherwise(monkeypatch):

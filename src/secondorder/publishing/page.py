@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
+from secondorder.float32 import true_float32
 from secondorder.report import style, tables
 from secondorder.runs.quiet import import_quietly
 
@@ -16,6 +18,7 @@ from secondorder.runs.quiet import import_quietly
 ITEM = "secondorder"
 FIGURE_DATA = "text/csv"  # travels with each picture, for nbval to compare
 CHART = "application/vnd.vegalite.v5+json"
+KERNEL_SETTINGS = ExitStack()  # never closed, so that they hold in all later cells
 
 
 def say(text: str) -> None:
@@ -45,6 +48,7 @@ class Page:
         self._save_claims(pd.DataFrame(columns=tables.CLAIM_COLUMNS))
         style.apply()
         import_quietly("keras")
+        KERNEL_SETTINGS.enter_context(true_float32())
 
     @property
     def reduction(self) -> str:

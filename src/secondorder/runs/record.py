@@ -17,7 +17,7 @@ from secondorder.runs.quiet import import_quietly
 from secondorder.runs.spec import Context, Spec
 
 FORMAT = 1
-_LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax", "numba")
+_LIBRARIES = ("secondorder", "numpy", "scipy", "keras", "tensorflow", "jax", "optax", "llvmlite")
 
 
 class Provenance(TypedDict):
