@@ -89,7 +89,7 @@ def _write_runs(results: Mapping[str, Result], scripts: Path) -> None:
     for name, result in results.items():
         if records := result.facts["records"]:
             study, used = STUDY_OF[name], {record["key"] for record in records}
-            if result.shows_the_books_runs:
+            if result.facts["shows_the_books_runs"]:
                 shipped = Store(paths.RECORDED / f"{study}.jsonl").records
                 records += [r | {"unused": True} for key, r in shipped.items() if key not in used]
             _script(scripts / "runs" / f"{study}.js", "showRecords", [study, records])
