@@ -18,10 +18,10 @@ X, Y = RNG.normal(size=(40, 4)), RNG.uniform(size=(40, 3))
 LABELS, WEIGHTS = RNG.integers(0, 3, 40), RNG.uniform(0, 2, 40)
 
 
-def network(hidden="tanh", last=None, dtype="float64", between=layers.Dropout, **options):
+def network(hidden="tanh", last=None, dtype="float64", between=None, **options):
     stack = [
         layers.Dense(5, hidden, kernel_regularizer=L2(0.125), **options, dtype=dtype),
-        between(0.5, dtype=dtype),
+        *([between(0.5, dtype=dtype)] if between else []),
         layers.Dense(4, hidden, use_bias=False, dtype=dtype),
         layers.Dense(3, last, bias_regularizer=L2(0.25), dtype=dtype),
     ]
@@ -77,11 +77,6 @@ class Doubled(losses.MeanSquaredError):
         return 2 * super().call(y_true, y_pred)
 
 
-class AlwaysDrops(layers.Dropout):
-    def call(self, x):
-        return x / 2
-
-
 def mean_squared_error(y, output):
     return abs(y - output)
 
@@ -92,7 +87,7 @@ def mean_squared_error(y, output):
         ({"hidden": "gelu"}, "mse"),
         ({"last": "softmax"}, "mse"),
         ({"between": layers.Rescaling}, "mse"),
-        ({"between": AlwaysDrops}, "mse"),
+        ({"between": layers.Dropout}, "mse"),
         ({"activity_regularizer": "l2"}, "mse"),
         ({"bias_regularizer": "l1"}, "mse"),
         ({"trainable": False}, "mse"),

@@ -84,16 +84,23 @@ def test_a_stalled_run_is_advised_to_use_float64_only_if_it_does_not(dtype):
 
 
 @pytest.mark.parametrize("method", ["cg", "lbfgs"])
-def test_a_badly_scaled_fit_is_not_called_converged_far_from_its_minimum(method):
+def test_a_badly_scaled_fit_goes_on_where_only_its_gradient_has_fallen(method):
     """The model and first start of NIST's MGH10, on exact data, so that the minimum is 0."""
-    t = np.arange(50, 130, 5.0)
+    t, start = np.arange(50, 130, 5.0), tf.constant([2.0, 400000, 25000], "float64")
     y = 0.0056 * np.exp(6181 / (t + 345))
 
     def f(b):
         return tf.reduce_sum((b[0] * tf.exp(b[1] / (t + b[2])) - y) ** 2)
 
-    result = so.minimize(f, [2.0, 400000, 25000], method)
-    assert result.stop is not so.Stop.CONVERGED or result.loss < 1e-6
+    with tf.GradientTape() as tape:
+        tape.watch(start)
+        loss = f(start)
+    fallen = 1e-5 * np.abs(tape.gradient(loss, start)).max()
+    naive = so.minimize(f, start, method, max_gradients=200, gtol=fallen)
+    assert naive.stop is so.Stop.CONVERGED and naive.loss > 1e6
+    default = so.minimize(f, start, method, max_gradients=200)
+    assert (default.stop, default.gradients) == (so.Stop.BUDGET, 200)
+    assert default.loss < naive.loss
 
 
 def test_the_advice_on_a_spent_budget_says_that_directions_start_anew():

@@ -4,8 +4,10 @@ import weakref
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
+import scipy.sparse
 import tensorflow as tf
 from keras import layers
 
@@ -19,6 +21,7 @@ from secondorder.studies import peers
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(103, 4)), RNG.normal(size=(103, 2))
 LABELS = RNG.integers(0, 3, 103)
+ROWS = tf.data.Dataset.from_tensor_slices((X, Y))
 STACK = Stack((4, 5, 2))
 WEIGHTS = STACK.uniform(RNG, 1)
 
@@ -80,7 +83,7 @@ def test_cg_reaches_the_loss_of_scipys_cg_with_no_more_gradients():
     )
     model = stack.build("float64")
     model.set_weights(start)
-    result = so.fit(model, x, y, max_gradients=oracle.njev, gtol=0)
+    result = so.fit(model, x, y, method="cg", max_gradients=oracle.njev, gtol=0)
     assert result.loss <= 1.2 * oracle.fun
     assert result.loss == pytest.approx(f(peers.flatten(model.get_weights()))[0], rel=1e-9)
 
@@ -161,15 +164,11 @@ class Subclassed(keras.Model):
         return self.out(self.noise(self.norm(self.hidden(x), training=training), training=training))
 
 
-@pytest.mark.parametrize("method", ["cg", "plbfgs"])
-def test_dropout_and_batch_norm_give_one_loss_in_an_unbuilt_subclassed_model(method):
+def test_an_unbuilt_subclassed_model_with_dropout_and_batch_norm():
     model, loss = Subclassed(), "sparse_categorical_crossentropy"
-    with pytest.warns(UserWarning, match="batch_normalization.*never saw data"):
-        result = so.fit(model, X, LABELS, loss, method, max_gradients=40)
-    assert result.loss < 0.9 * result.history["loss"][0]
-    assert result.loss == pytest.approx(evaluate(model, X, LABELS, loss), rel=1e-5)
-    assert gradient(model, X, LABELS, loss)[0] == gradient(model, X, LABELS, loss)[0]
-    assert not model.norm.moving_mean.numpy().any()
+    result = so.fit(model, X, LABELS, loss, max_gradients=200, validation_data=(X, LABELS))
+    assert result.val_loss < 0.9 * result.history["val_loss"][0]
+    assert result.val_loss == pytest.approx(evaluate(model, X, LABELS, loss), rel=0.01)
 
 
 def test_a_functional_model_with_masked_tokens_and_two_outputs():
@@ -215,14 +214,12 @@ def test_the_model_holds_the_last_accepted_point(ending):
         if now.iterations == 2 and ending != "failed search":
             raise KeyboardInterrupt if ending == "interrupt" else LookupError
 
-    if ending == "error":
-        with pytest.raises(LookupError):
-            so.fit(model, X, Y, callback=watch)
+    if ending != "failed search":
+        with pytest.raises(KeyboardInterrupt if ending == "interrupt" else LookupError):
+            so.fit(model, X, Y, "mse", "cg", callback=watch)
     else:
-        result = so.fit(model, X, Y, line_search="brent", gtol=0, callback=watch)
-        assert result.stop is (
-            so.Stop.INTERRUPTED if ending == "interrupt" else so.Stop.NO_PROGRESS
-        )
+        result = so.fit(model, X, Y, "mse", "cg", line_search="brent", gtol=0, callback=watch)
+        assert result.stop is so.Stop.NO_PROGRESS
         assert result.loss == seen[-1]
         assert (result.x == peers.flatten(model.get_weights())).all()
     assert seen[-1] == pytest.approx(np.mean((model(X).numpy() - Y) ** 2), rel=1e-6)
@@ -248,15 +245,32 @@ def test_a_trained_model_can_be_saved_and_is_freed(method, tmp_path):
         ({"y": Y[:, 0]}, "cannot compare"),
         ({"y": Y[:, :1]}, "cannot compare"),
         ({"x": X[:0], "y": Y[:0]}, "empty"),
-        ({"x": np.where(X > 2, np.nan, X)}, "x holds non-finite"),
-        ({"y": np.where(Y > 2, np.inf, Y)}, "y holds non-finite"),
+        ({"x": np.where(X > 2, np.nan, X)}, "x holds missing"),
+        ({"y": np.where(Y > 2, np.inf, Y)}, "y holds.*non-finite"),
+        ({"y": np.ma.masked_equal(Y, Y[7, 1])}, r"y holds.*masked.*\(7, 1\)"),
+        ({"x": pd.DataFrame(X, dtype="Float64").mask(X > 2)}, "x holds missing"),
+        ({"x": scipy.sparse.csr_array(X)}, "sparse matrix"),
+        ({"y": (Y > 0) + 1, "loss": "binary_crossentropy"}, "from 0 to 1, but y runs from 1 to 2"),
+        ({"y": np.sign(Y), "loss": keras.losses.BinaryCrossentropy(True)}, "from 0 to 1"),
+        ({"loss": "categorical_crossentropy"}, "targets from 0"),
+        ({"loss": "poisson"}, "targets from 0"),
+        ({"y": np.eye(2)[LABELS % 2], "loss": "sparse_categorical_crossentropy"}, "one-hot"),
+        ({"method": keras.optimizers.Adam(use_ema=True)}, "use_ema"),
+        ({"method": keras.optimizers.SGD(loss_scale_factor=8)}, "loss scaling"),
         ({"x": X.astype(str)}, "real numbers"),
         ({"loss": "msee"}, "Unknown loss"),
         ({"y": LABELS, "loss": "sparse_categorical_crossentropy"}, "labels from 0 to 1"),
         ({"chunk_size": 0}, "chunk_size"),
         ({"loss": lambda y, out: tf.reduce_max(y - out), "chunk_size": 9}, "value per row"),
         ({"y": None}, "y is None.*fit_residuals"),
-        ({"x": tf.data.Dataset.from_tensor_slices((X, Y)).batch(9), "y": None}, "pass arrays"),
+        ({"x": ROWS.batch(9)}, "holds its own y"),
+        ({"x": ROWS.batch(9).repeat(), "y": None}, "never ends"),
+        ({"x": ROWS.map(lambda x, y: (x, y[0])), "y": None}, "must yield batches"),
+        ({"x": ROWS.shuffle(103).take(50).batch(9), "y": None}, "other rows each time"),
+        ({"validation_split": 1}, "validation_split must lie"),
+        ({"validation_split": 0.999}, "leaves no rows"),
+        ({"validation_split": 0.2, "validation_data": (X, Y)}, "no validation_data"),
+        ({"max_seconds": 0}, "max_seconds"),
         ({"x": iter([X])}, "pass arrays"),
         ({"sample_weight": np.ones(5)}, "each of 103 rows"),
         ({"sample_weight": -np.ones(103)}, "negative"),

@@ -45,3 +45,4 @@ def test_a_model_holds_its_loss_weights():
     model = keras.Sequential([keras.Input((2,)), layers.Dense(1)])
     model.compile(loss="mse", loss_weights=[3])
     assert model._compile_config.config["loss_weights"] == [3]
+    assert model._compile_metrics is None

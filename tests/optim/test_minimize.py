@@ -1,3 +1,5 @@
+import io
+import itertools
 import os
 import signal
 import threading
@@ -85,7 +87,7 @@ def test_no_budget_is_exceeded(method, search):
 
 @pytest.mark.parametrize(("search", "jit_compile"), [("wolfe", True), ("brent", False)])
 def test_costs_are_the_evaluations_really_made(search, jit_compile):
-    options = {"line_search": search, "jit_compile": jit_compile, "gtol": 1e-5}
+    options = {"method": "cg", "line_search": search, "jit_compile": jit_compile, "gtol": 1e-5}
     calls = {"forward": 0, "backward": 0}
 
     def tick(name, value):
@@ -122,7 +124,9 @@ def test_every_step_meets_the_strong_wolfe_conditions(method, slope_rtol):
 
 def test_brent_finds_the_line_minimum_that_scipy_finds():
     direction = -scipy.optimize.rosen_der(START)
-    result = so.minimize(rosenbrock, START, line_search=so.Brent(1e-6, 1e-5), max_iterations=1)
+    result = so.minimize(
+        rosenbrock, START, "cg", line_search=so.Brent(1e-6, 1e-5), max_iterations=1
+    )
     oracle = scipy.optimize.minimize_scalar(
         lambda t: scipy.optimize.rosen(START + t * direction), (0, 1e-5), tol=1e-6
     )
@@ -145,7 +149,9 @@ def test_cg_with_exact_searches_ends_within_the_dimension():
     f = QUADRATICS["float64"]
     for seed in range(5):
         solution = f.draw(seed, 10)
-        result = so.minimize(f, f.x0, line_search=so.Wolfe(1e-6, 1e-7), max_iterations=12, gtol=0)
+        result = so.minimize(
+            f, f.x0, "cg", line_search=so.Wolfe(1e-6, 1e-7), max_iterations=12, gtol=0
+        )
         np.testing.assert_allclose(result.x, solution, atol=1e-5)
 
 
@@ -174,10 +180,11 @@ def test_a_loss_that_is_nan_outside_a_ball_still_converges(method, search):
 
 def test_segments_do_not_change_the_numbers():
     whole = so.minimize(rosenbrock, START)
-    stepwise = so.minimize(rosenbrock, START, callback=lambda now: None)
+    stepwise = so.minimize(rosenbrock, START, callback=lambda now: io.StringIO().write("a line"))
     assert whole.history["loss"].tolist() == stepwise.history["loss"].tolist()
-    stopped = so.minimize(rosenbrock, START, callback=lambda now: now.iterations == 3)
-    assert (stopped.stop, stopped.loss) == (so.Stop.CALLBACK, whole.history["loss"][3])
+    for kind in (bool, np.bool_, tf.constant):
+        ended = so.minimize(rosenbrock, START, callback=lambda now, k=kind: k(now.iterations == 3))
+        assert (ended.stop, ended.loss) == (so.Stop.CALLBACK, whole.history["loss"][3])
 
 
 def test_a_long_call_shows_progress_and_answers_ctrl_c(capsys, request, monkeypatch):
@@ -193,15 +200,23 @@ def test_a_long_call_shows_progress_and_answers_ctrl_c(capsys, request, monkeypa
 
     monkeypatch.setattr("secondorder.optim.solver.driver.tqdm", bar)
     clock = time.monotonic()
-    result = so.minimize(rosenbrock, x0, slow, max_gradients=10**12, gtol=0, progress=True)
-    assert result.stop is so.Stop.INTERRUPTED
+    with pytest.raises(KeyboardInterrupt):
+        so.minimize(rosenbrock, x0, slow, max_gradients=10**12, gtol=0, progress=True)
     assert time.monotonic() - clock < 60  # the budget would last for years
     assert "loss=" in capsys.readouterr().err
-    assert result.loss == pytest.approx(scipy.optimize.rosen(result.x))
+
+
+def test_max_seconds_ends_a_run_that_has_no_other_limit(monkeypatch):
+    ticks = itertools.count(step=0.01)
+    monkeypatch.setattr("time.perf_counter", lambda: next(ticks))
+    result = so.minimize(rosenbrock, START, keras.optimizers.SGD(1e-6), max_seconds=2)
+    assert result.stop is so.Stop.BUDGET and result.gradients > 2000
+    assert 2 <= next(ticks) < 2.2
 
 
 def test_a_diverging_step_is_undone():
-    result = so.minimize(rosenbrock, START, "sgd")
+    result = so.minimize(rosenbrock, START, "SGD")
+    assert result.method == "sgd"
     assert result.stop is so.Stop.DIVERGED
     assert result.loss == pytest.approx(scipy.optimize.rosen(result.x))
 

@@ -52,15 +52,47 @@ def test_seeded_probes_repeat_and_a_table_gives_the_run_of_fit():
     assert runs[0].equals(runs[1])
     model, other = models[2], network()
     ours = so.fit_residuals(model, lambda: model(T) - y, "cg", max_iterations=5)
-    np.testing.assert_allclose(ours.x, so.fit(other, T, y, max_iterations=5).x, rtol=1e-7)
+    np.testing.assert_allclose(
+        ours.x, so.fit(other, T, y, "mse", "cg", max_iterations=5).x, rtol=1e-7
+    )
 
 
-def test_points_that_are_drawn_anew_for_each_call_are_named():
+def test_points_that_are_drawn_anew_get_no_line_search():
     model = network()
-    with pytest.warns(UserWarning, match="random numbers"):
-        so.fit_residuals(
-            model, lambda: model(tf.random.normal([9, 1], dtype="float64")), "cg", max_gradients=2
-        )
+
+    def residuals():
+        return model(keras.random.normal([9, 1], dtype="float64"))
+
+    with pytest.raises(ValueError, match="random numbers"):
+        so.fit_residuals(model, residuals, "cg")
+    assert so.fit_residuals(model, residuals, max_gradients=2).method == "adam"
+
+
+def test_an_unknown_coefficient_is_fitted_or_named():
+    model, rate = network(), tf.Variable(1.0, dtype="float64")
+    observed = np.exp(-3 * T)
+    with pytest.raises(ValueError, match="variable 'rate'.*keras.Variable"):
+        so.fit_residuals(model, lambda: [*decay(model, rate), model(T) - observed])
+    model.gain = rate
+    with pytest.raises(ValueError, match="variable 'gain'"):
+        so.fit(model, T, observed, lambda y, u: (y - model.gain * u) ** 2)
+    teacher = network()
+    with pytest.raises(ValueError, match="not among the model's weights"):
+        so.fit_residuals(model, lambda: model(T) - teacher(2 * T))
+    teacher.trainable = False
+    so.fit_residuals(model, lambda: model(T) - teacher(2 * T), max_gradients=1)
+
+    model.k = keras.Variable(1.0, dtype="float64")
+    so.fit_residuals(
+        model, lambda: [*decay(model, model.k), model(T) - observed], max_gradients=300
+    )
+    assert model.k.numpy() == pytest.approx(3, abs=0.01)
+
+
+def test_a_float32_input_does_not_round_the_points_of_a_float64_model():
+    model = keras.Sequential([keras.Input((1,)), layers.Dense(1, dtype="float64")])
+    assert so.fit_residuals(model, lambda: model(T) - T / 3, "lbfgs", gtol=0).loss < 1e-25
+    assert model.inputs[0].dtype == "float32"
 
 
 @pytest.mark.parametrize(

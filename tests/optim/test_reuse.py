@@ -53,7 +53,7 @@ def test_a_compiled_loop_follows_a_change_inside_a_branch():
         return tf.cond(x[0] > -9, lambda: (x[0] - settings.c) ** 2, lambda: x[0] ** 2)
 
     for settings.c in (1.0, 5.0):
-        assert so.minimize(f, [0.0], jit_compile=True).x[0] == pytest.approx(settings.c)
+        assert so.minimize(f, [0.0], "cg", jit_compile=True).x[0] == pytest.approx(settings.c)
 
 
 def test_a_change_that_only_a_custom_gradient_reads_is_seen():
@@ -99,17 +99,18 @@ def test_fresh_models_of_one_shape_share_their_graphs_and_nothing_else(method):
 def test_only_a_few_graphs_are_kept():
     for c in range(cache.GRAPHS_KEPT + 2):
         so.minimize(lambda x, c=c: tf.reduce_sum((x - c) ** 2), [0.5], max_gradients=1)
-    assert len(cache._shelves) == cache.GRAPHS_KEPT
+    assert len(cache._graphs) == cache.GRAPHS_KEPT
 
 
 def test_only_a_long_run_of_a_small_model_is_compiled():
     def f(x):
         return tf.reduce_sum((x - 1) ** 2)
 
-    assert not so.minimize(f, [0.0]).compiled
-    assert so.minimize(f, [0.0], max_gradients=10**5).compiled
-    assert not so.minimize(f, [0.0], max_gradients=10**5, jit_compile=False).compiled
-    assert not so.minimize(f, np.zeros(2 * 10**6), max_gradients=10**5).compiled
+    assert not so.minimize(f, [0.0], "cg").compiled
+    assert so.minimize(f, [0.0], "cg", max_gradients=10**5).compiled
+    assert not so.minimize(f, [0.0], "cg", max_seconds=5).compiled
+    assert not so.minimize(f, [0.0], "cg", max_gradients=10**5, jit_compile=False).compiled
+    assert not so.minimize(f, np.zeros(2 * 10**6), "cg", max_gradients=10**5).compiled
 
 
 def test_float32_is_true_inside_a_call_and_the_setting_is_restored():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,9 +20,7 @@ _AGAIN = (
 class Stop(Enum):
     """Why a run ended. ``str(stop)`` says what to do next."""
 
-    CONVERGED = (
-        "Converged: the gradient passed its test. Pass gtol=0 to go as far as rounding allows."
-    )
+    CONVERGED = "Converged: the gradient passed its test, or no loss is left. gtol=0 goes further."
     BUDGET = f"The budget is spent. Raise it. {_AGAIN}"
     NO_PROGRESS = (
         "No lower point was found along the gradient: rounding hides it, the problem is badly "
@@ -34,7 +32,6 @@ class Stop(Enum):
         "A step made the loss or gradient non-finite and was undone. Lower the learning rate."
     )
     CALLBACK = f"A callback asked to stop. {_AGAIN}"
-    INTERRUPTED = f"Interrupted. The last accepted point is kept. {_AGAIN}"
     SATURATED = (
         "The loss is flat because units are saturated or dead, not because the fit is good. Scale "
         "the inputs to about 1, start from smaller weights, or train a sigmoid or softmax output "
@@ -72,7 +69,8 @@ class Progress:
         gradients: Gradient evaluations, with the backward passes that a preconditioner made.
         equivalent_epochs: The cost, where a forward pass counts 1 and a gradient 2.
         seconds: The time, without ``compile_seconds``, callbacks and validation.
-        val_loss: The loss on ``validation_data``, if there is any.
+        logs: The loss and the compiled metrics, on the training and on the validation rows, under
+            the names that Keras gives them, such as ``"val_accuracy"``.
     """
 
     loss: float
@@ -81,7 +79,12 @@ class Progress:
     gradients: int
     equivalent_epochs: int
     seconds: float
-    val_loss: float | None = field(default=None, kw_only=True)
+    logs: dict[str, Any]
+
+    @property
+    def val_loss(self) -> float | None:
+        """The loss on the validation rows, if there are any."""
+        return self.logs.get("val_loss")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +93,18 @@ class Result(Progress):
 
     Attributes:
         x: The point as a NumPy array. If a callback restored earlier weights, ``x``, ``loss`` and
-            ``val_loss`` describe those.
+            ``logs`` describe those.
+        method: The name of the method that ran, which ``"auto"`` chose unless you did.
         stop: Why the run ended.
         history: A row for the start and one for each iteration, with the columns ``gradients``,
-            ``equivalent_epochs``, ``seconds``, ``loss`` and, with validation data, ``val_loss``.
+            ``equivalent_epochs``, ``seconds``, and one for each of the ``logs``.
         compile_seconds: The time before the first iteration, or 0 if all graphs were reused.
         compiled: Whether XLA ran the loop.
         failed_searches: Line searches that found no acceptable point.
     """
 
     x: np.ndarray = field(repr=False)
+    method: str
     stop: Stop
     history: pd.DataFrame = field(repr=False)
     compile_seconds: float

@@ -73,9 +73,13 @@ def _train(blocks: list[Block], layers: list[Layer], x: Any, y: Any, gradients: 
     network = keras.Sequential([keras.Input(x.shape[1:], dtype=dtype), *copies])
     for dense, layer in zip(copies, layers, strict=True):
         _set(dense, layer)
-    result = fit(network, x, y, max_gradients=gradients, gtol=0, jit_compile=True, progress=False)
-    if result.stop.name == "INTERRUPTED":
-        raise KeyboardInterrupt
+    options: dict[str, Any] = {
+        "max_gradients": gradients,
+        "gtol": 0,
+        "jit_compile": True,
+        "progress": False,
+    }
+    fit(network, x, y, "mse", "cg", **options)
     weights = [[*dense.get_weights(), np.zeros(dense.units)] for dense in copies]
     return [(kernel, bias) for kernel, bias, *_ in weights]
 

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from secondorder.optim.budget import Budget
 from secondorder.optim.objectives import cache
 from secondorder.optim.objectives.function import Layout, Objective, Parts, graph
 from secondorder.optim.objectives.network import NetworkObjective, floatx
@@ -15,6 +16,17 @@ from secondorder.optim.ops import Tensor, choose, count
 from secondorder.optim.result import Stop
 from secondorder.optim.solver.engine import Engine
 from secondorder.optim.solver.loop import Limits, Loop, State, first_reason
+
+FIRST_ORDER = ("sgd", "rmsprop", "adadelta", "adam")
+
+
+def for_random_losses(budget: Budget) -> keras.optimizers.Optimizer:
+    """What "auto" runs where no line search can: Adam, whose decaying rate averages the draws.
+
+    The rate starts at Keras' default, or up to ten times higher in a run of under 2,000 steps.
+    """
+    rate = min(max(2 / budget.most_steps, 0.001), 0.01)
+    return keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, budget.most_steps))
 
 
 def _stand_in(path: str, shape: tuple[int, ...], dtype: str) -> keras.Variable:
@@ -36,6 +48,12 @@ def _fresh_copy(
     original: keras.optimizers.Optimizer, weights: Sequence[Any], stand_ins: Sequence[Any]
 ) -> keras.optimizers.Optimizer:
     """An optimiser without state, and with the settings that ``get_config`` leaves out too."""
+    scales = original.loss_scale_factor or isinstance(original, keras.optimizers.LossScaleOptimizer)
+    if scales or original.use_ema:
+        raise ValueError(
+            f"An optimizer with {'loss scaling' if scales else 'use_ema=True'} needs model.fit's "
+            "training loop. Pass one without it."
+        )
     fresh = type(original).from_config(original.get_config())
     for name, value in list(vars(fresh).items()):
         wanted = getattr(original, name, value)
@@ -117,10 +135,10 @@ class FirstOrderLoop(Loop):
 def first_order_loop(
     objective: Objective, optimizer: keras.optimizers.Optimizer, engine: Engine
 ) -> Iterator[Loop]:
-    """A kept loop serves if its step is the same graph. It takes over the rate and blank state."""
+    """The cached loop whose step is the same graph, reset to this optimiser, or a new one."""
     stepper = Stepper(optimizer, objective)
     name = engine, stepper.fingerprint
-    with objective.borrow(name, lambda: FirstOrderLoop(objective, stepper, engine)) as loop:
+    with objective.cached(name, lambda: FirstOrderLoop(objective, stepper, engine)) as loop:
         for kept, blank in zip(loop.stepper.variables, stepper.variables, strict=True):
             kept.assign(blank)
         yield loop

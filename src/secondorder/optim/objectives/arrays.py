@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import tensorflow as tf
 from numpy.typing import ArrayLike
+
+from secondorder.optim.checks import between
 
 PRECISIONS = ("float32", "float64")
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
@@ -17,15 +21,16 @@ def as_array(name: str, value: Any) -> np.ndarray:
     if value is None:
         raise ValueError(f"{name} is None: pass an array.")
     if isinstance(value, tf.data.Dataset | keras.utils.PyDataset | Iterator):
-        raise TypeError(
-            f"{name} is a {type(value).__name__.lstrip('_')}, but every step reads all rows, so "
-            "pass arrays. A tf.data data set of batches gives them with "
-            "`x, y = map(np.concatenate, zip(*dataset))`. chunk_size bounds the memory."
-        )
+        kind = type(value).__name__.lstrip("_")
+        raise TypeError(f"{name} is a {kind}, but every step reads all rows, so pass arrays.")
+    if scipy.sparse.issparse(value) or isinstance(value, tf.SparseTensor):
+        raise TypeError(f"{name} is a sparse matrix. Pass a dense one, as .toarray() gives.")
     try:
         array = np.asarray(value)
+        if np.ma.is_masked(value):
+            array = np.where(value.mask, np.nan, array)
         if array.dtype.kind == "O":
-            array = array.astype("float64")
+            array = np.where(pd.isna(array), np.nan, array).astype("float64")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
@@ -34,7 +39,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
         raise ValueError(f"{name} is empty: its shape is {array.shape}.")
     if not np.isfinite(array).all():
         position = tuple(int(i) for i in np.argwhere(~np.isfinite(array))[0])
-        raise ValueError(f"{name} holds non-finite values (NaN or inf), first at {position}.")
+        raise ValueError(f"{name} holds missing, masked or non-finite values, first at {position}.")
     return array
 
 
@@ -79,7 +84,7 @@ def examples(model: keras.Model, x: Any, y: Any) -> tuple[Any, Any]:
 
 
 class Examples(NamedTuple):
-    """Checked arrays."""
+    """Inputs, targets and row weights."""
 
     x: Any
     y: Any
@@ -89,6 +94,10 @@ class Examples(NamedTuple):
 def weighted_examples(
     model: keras.Model, x: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
 ) -> Examples:
+    if isinstance(x, tf.data.Dataset):
+        if y is not None or sample_weight is not None:
+            raise ValueError("A Dataset holds its own y and sample_weight. Pass neither beside it.")
+        x, y, sample_weight = (*_read(x), None)[:3]
     x, y = examples(model, x, y)
     name = "sample_weight"
     if class_weight is not None:
@@ -105,6 +114,27 @@ def weighted_examples(
     if any((array < 0).any() for array in arrays) or not any(array.any() for array in arrays):
         raise ValueError(f"{name} must not be negative, nor zero in every row.")
     return Examples(x, y, weights)
+
+
+def _read(dataset: tf.data.Dataset) -> tuple[Any, ...]:
+    """The batches of a data set, joined. A second reading tells whether its rows are fixed."""
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("The Dataset never ends, but every step reads all rows. Remove repeat().")
+    try:
+        first, second = (
+            tf.nest.map_structure(lambda *parts: np.concatenate(parts), *dataset) for _ in range(2)
+        )
+    except ValueError:
+        first = None
+    if not isinstance(first, tuple) or len(first) not in (2, 3):
+        raise ValueError("A Dataset must yield batches of (x, y), whose rows all have one shape.")
+    pairs = zip(tf.nest.flatten(first), tf.nest.flatten(second), strict=True)
+    if any(np.sort(a, 0).tobytes() != np.sort(b, 0).tobytes() for a, b in pairs):
+        raise ValueError(
+            "The Dataset gives other rows each time, but fit reads it once. Remove its random "
+            "steps, move them into the model as layers, or keep one draw with cache()."
+        )
+    return first
 
 
 def _by_class(y: Any, class_weight: Any) -> np.ndarray:
@@ -125,14 +155,30 @@ def _by_class(y: Any, class_weight: Any) -> np.ndarray:
     return weights
 
 
-def validation_examples(model: keras.Model, validation_data: Any) -> Examples:
+def split_examples(
+    model: keras.Model, given: Examples, class_weight: Any, validation_data: Any, share: Any
+) -> tuple[Examples, Examples | None]:
+    """The training and the validation rows. As in Keras, a ``share`` takes the last rows."""
+    if share:
+        between("validation_split", share, 0, 1)
+        if validation_data is not None or isinstance(given.x, tf.data.Dataset):
+            raise ValueError("validation_split needs arrays, and no validation_data beside it.")
+        x, y, weights = weighted_examples(model, *given)
+        rows, whole = len(tf.nest.flatten(x)[0]), (x, y, weights)[: 2 + (given.weights is not None)]
+        cut = int(rows * (1 - share))
+        if not 0 < cut < rows:
+            raise ValueError(f"validation_split={share} leaves no rows on one side of {rows}.")
+        validation_data = tf.nest.map_structure(lambda array: array[cut:], whole)
+        given = Examples(*(*tf.nest.map_structure(lambda array: array[:cut], whole), None)[:3])
+    training = weighted_examples(model, *given, class_weight)
+    if validation_data is None:
+        return training, None
+    if isinstance(validation_data, tf.data.Dataset):
+        validation_data = validation_data, None
     if not isinstance(validation_data, tuple | list) or len(validation_data) not in (2, 3):
-        raise ValueError(
-            "validation_data must be (x, y) or (x, y, sample_weight), each as arrays, got "
-            f"{type(validation_data).__name__}."
-        )
+        raise ValueError("validation_data must be (x, y), (x, y, sample_weight) or a Dataset.")
     try:
-        return weighted_examples(model, *validation_data)
+        return training, weighted_examples(model, *validation_data)
     except (TypeError, ValueError) as error:
         raise type(error)(f"In validation_data: {error}") from None
 

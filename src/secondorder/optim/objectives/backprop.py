@@ -135,10 +135,9 @@ def _plain_layers(model: keras.Model, dtype: str) -> list[Any]:
     except NotAStack:
         return []
     layers = [block.dense for block in blocks]
-    between = [*leading, *(layer for block in blocks for layer in block.after)]
     own = [id(variable) for layer in layers for variable in layer.weights]
     plain = (
-        all(type(layer) is keras.layers.Dropout for layer in between)
+        not (leading or any(block.after for block in blocks))
         and all(layer.activation in ACTIVATIONS for layer in layers[:-1])
         and all(tensor.dtype in ("float32", dtype) for tensor in getattr(model, "inputs", []))
         and all(layer.dtype_policy.name == dtype for layer in layers)

@@ -6,6 +6,7 @@ included. Names do not count, so fresh models of one architecture share their fu
 """
 
 import hashlib
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -15,21 +16,20 @@ GRAPHS_KEPT = 8
 # Attributes that only hold names. The second names a gradient: see `has_custom_gradient`.
 _NAMES = ("_user_specified_name", "_gradient_op_type", "_class")
 
-Shelf = dict[Hashable, Any]
-_shelves: dict[bytes, Shelf] = {}
+_graphs: dict[bytes, dict[Hashable, Any]] = {}
 
 
-def shelf(key: bytes) -> Shelf:
-    """What was made for the graph with this fingerprint. The longest unused graph is dropped."""
-    _shelves[key] = found = _shelves.pop(key, {})
-    for old in list(_shelves)[:-GRAPHS_KEPT]:
-        del _shelves[old]
+def lookup(key: bytes) -> dict[Hashable, Any]:
+    """The graphs and loops of the loss with this fingerprint. The least recently used loss goes."""
+    _graphs[key] = found = _graphs.pop(key, {})
+    for old in list(_graphs)[:-GRAPHS_KEPT]:
+        del _graphs[old]
     return found
 
 
 def clear() -> None:
     """Forget every graph, so that the next call is a first one."""
-    _shelves.clear()
+    _graphs.clear()
 
 
 def nodes(function: Any) -> list[Any]:
@@ -55,8 +55,12 @@ def discard(function: Any) -> None:
         gradient_registry._registry.pop(node.attr["_gradient_op_type"].s.decode(), None)
 
 
-def is_random(node: Any) -> bool:
-    return node.op.startswith(("Random", "TruncatedNormal", "Multinomial", "Rng"))
+def is_random(nodes: list[Any]) -> bool:
+    """Whether a graph draws new numbers at each call, from TensorFlow's state or from a seed's."""
+    names = " ".join({node.op for node in nodes})
+    stateful = re.search(r"\b(Random|Rng|Multinomial|(Parameterized)?TruncatedNormal)", names)
+    seeded = re.search(r"Stateless(?!If|While|Case)", names) and "Assign" in names
+    return bool(stateful or seeded)
 
 
 def fingerprint(function: Any, own: Sequence[tf.Variable] = ()) -> bytes:

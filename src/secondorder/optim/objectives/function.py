@@ -69,8 +69,7 @@ class Objective(ABC):
     Its data is an argument of the graphs, so that they serve any data of the same shape.
     """
 
-    compilable = True
-    is_random = False  # known once the loss is traced
+    backprop: Any = None  # the same loss in NumPy, where there is one
     rows = 1  # with the number of parameters, a measure of what a gradient costs
 
     def __init__(self, start: Parts, data: Any = ()) -> None:
@@ -90,8 +89,8 @@ class Objective(ABC):
     def value_and_gradient(self, parts: Parts, data: Any) -> tuple[Tensor, list[Tensor]]:
         return differentiate(lambda: self.value(parts, data), parts)
 
-    def doubt(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
-        """A reason not to trust a point at which the loss is flat."""
+    def diagnose(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
+        """Explain a point at which the loss is flat, if the gradient test would misjudge it."""
         return None
 
     def flat_value(self, x: Tensor, data: Any) -> tuple[Tensor]:
@@ -101,12 +100,19 @@ class Objective(ABC):
         loss, gradient = self.value_and_gradient(self.layout.split(x), data)
         return loss, self.layout.join(gradient)
 
+    @property
+    def is_random(self) -> bool:
+        """Whether the loss differs from call to call. Finding out traces it, which checks it."""
+        return not self.backprop and self._graphs["is random"]
+
     def prepare(self, in_python: bool) -> None:
-        """Trace the loss, which checks it. ``in_python``: the loop will only call ``on_arrays``."""
-        self.traced("value", self.flat_value, self.start)
+        """``in_python``: the loop will only call ``on_arrays``, so ``backprop`` can serve."""
+        self.backprop = self.backprop if in_python else None
 
     def on_arrays(self, name: str, *more: Any) -> Callable[..., Sequence[Any]]:
         """``flat_value``, ``flat_gradient`` or ``flat_probe``, as a function that gives arrays."""
+        if self.backprop:
+            return getattr(self.backprop, name)
         bound = self.bound(name, getattr(self, f"flat_{name}"), *more)
         return lambda *arguments: [tensor.numpy()[()] for tensor in bound(*arguments)]
 
@@ -114,41 +120,42 @@ class Objective(ABC):
         """Raise if the traced loss is not what the user meant."""
 
     @functools.cached_property
-    def _shelf(self) -> cache.Shelf:
+    def _graphs(self) -> dict[Hashable, Any]:
+        """What has been traced for this loss, in this call or in an earlier one."""
         traced = {"value": trace(self.flat_value, self.data, self.start)}
         self.check_graph(traced["value"])
         nodes = cache.nodes(traced["value"])
-        self.is_random = any(map(cache.is_random, nodes))
         if any(map(cache.has_custom_gradient, nodes)):
             traced["gradient"] = trace(self.flat_gradient, self.data, self.start)
-        shelf = cache.shelf(b"".join(map(cache.fingerprint, traced.values())))
-        self.built_anew |= not shelf
+        graphs = cache.lookup(b"".join(map(cache.fingerprint, traced.values())))
+        self.built_anew |= not graphs
+        graphs["is random"] = cache.is_random(nodes)
         for name, function in traced.items():
-            if shelf.setdefault(name, function) is not function:
+            if graphs.setdefault(name, function) is not function:
                 cache.discard(function)
-        return shelf
+        return graphs
 
     def traced(self, name: Hashable, function: Callable[..., Any], *examples: Any) -> Any:
         """The graph of ``function(*examples, data)``, traced once for all equal objectives.
 
         ``name`` must hold every setting that the function reads beside the objective.
         """
-        if name not in self._shelf:
-            self._shelf[name] = trace(function, self.data, *examples)
+        if name not in self._graphs:
+            self._graphs[name] = trace(function, self.data, *examples)
             self.built_anew = True
-        return self._shelf[name]
+        return self._graphs[name]
 
     def bound(self, name: Hashable, function: Callable[..., Any], *more: Any) -> Any:
         """``function(x, *more, data)`` as a fast function of ``x`` and ``more``."""
         return bind(self.traced(name, function, self.start, *more), self.data)
 
     @contextmanager
-    def borrow(self, name: Hashable, build: Callable[[], Any]) -> Iterator[Any]:
-        """Lend what an equal objective left under ``name``, or a new one. It is not shared."""
-        self.built_anew |= name not in self._shelf
-        item = self._shelf.pop(name, None) or build()
+    def cached(self, name: Hashable, build: Callable[[], Any]) -> Iterator[Any]:
+        """The loop that is cached for an identical loss, or a new one. One run has it at a time."""
+        self.built_anew |= name not in self._graphs
+        item = self._graphs.pop(name, None) or build()
         yield item
-        self._shelf[name] = item
+        self._graphs[name] = item
 
 
 def differentiate(loss: Callable[[], Tensor], parts: Parts) -> tuple[Tensor, list[Tensor]]:

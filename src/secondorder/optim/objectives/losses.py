@@ -1,16 +1,26 @@
 """Keras losses, evaluated in the model's precision and as sums that add up over chunks."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from secondorder.optim.ops import Tensor
 
 OneLoss = str | Callable[[Tensor, Tensor], Tensor]
 Losses = OneLoss | Sequence[OneLoss] | Mapping[str, OneLoss]
+# Outside these bounds on its targets, a loss has no minimum, or a meaningless one.
+TARGET_RANGES = {
+    **dict.fromkeys(["binary_crossentropy", "binary_focal_crossentropy", "kl_divergence"], (0, 1)),
+    **dict.fromkeys(["categorical_crossentropy", "categorical_focal_crossentropy"], (0, math.inf)),
+    **dict.fromkeys(["poisson", "mean_squared_logarithmic_error"], (0, math.inf)),
+    **dict.fromkeys(["hinge", "squared_hinge"], (-1, 1)),
+    **dict.fromkeys(["categorical_hinge", "dice", "tversky"], (0, 1)),
+}
 
 
 class Loss:
@@ -28,7 +38,8 @@ class Loss:
                 f"Unknown loss {loss!r}. Pass a Keras loss, a function of (y_true, y_pred), or a "
                 "name such as 'mse', 'binary_crossentropy' or 'sparse_categorical_crossentropy'."
             )
-        is_object = isinstance(found, keras.losses.Loss)
+        # A loss object with its own __call__ is a function that reduces its values itself.
+        is_object = type(found).__call__ is keras.losses.Loss.__call__
         self._function = found.call if is_object else found
         self.reduction = found.reduction if is_object else "mean"
         inner = getattr(found, "fn", found)
@@ -46,15 +57,20 @@ class Loss:
             and self.options.get("axis", -1) == -1
         )
 
-    def check_labels(self, y: Any, classes: int) -> None:
-        ignores = self.options.get("ignore_class") is not None
-        labels = y[y != self.options["ignore_class"]] if ignores else y
-        if self.options.get("axis", -1) == -1 and (
-            (labels < 0).any() or (labels >= classes).any() or (labels % 1 != 0).any()
-        ):
+    @property
+    def has_labels(self) -> bool:
+        return self.sparse or (self._shape_bound and self.name in TARGET_RANGES)
+
+    def check_labels(self, y: np.ndarray, classes: int) -> None:
+        if self.options.get("ignore_class") is not None:
+            y = y[y != self.options["ignore_class"]]
+        most = classes - 1 if self.options.get("axis", -1) == -1 else math.inf
+        low, high = (0, most) if self.sparse else TARGET_RANGES[self.name]
+        slack = 1e-6  # for probabilities that were rounded
+        if ((y < low - slack) | (y > high + slack)).any() or (self.sparse and (y % 1).any()):
             raise ValueError(
-                f"{self.name} needs whole labels from 0 to {classes - 1}; "
-                f"y runs from {labels.min()} to {labels.max()}."
+                f"{self.name} needs {'whole labels' if self.sparse else 'targets'} from {low} to "
+                f"{high}, but y runs from {y.min()} to {y.max()}."
             )
 
     def _align(self, y: Tensor, output: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,9 +88,14 @@ class Loss:
         # A user's own loss may take extra columns, and CTC takes label sequences.
         elif have == want or self.name == "ctc" or (not self._shape_bound and len(have) > 1):
             return y, output
+        advice = (
+            "For one-hot labels use categorical_crossentropy."
+            if self.sparse
+            else "For integer labels use sparse_categorical_crossentropy."
+        )
         raise ValueError(
             f"Each row of y has shape {have[1:]}, but the model's output has {want[1:]}, which "
-            f"{self.name} cannot compare. For integer labels use sparse_categorical_crossentropy."
+            f"{self.name} cannot compare. {advice}"
         )
 
     def _values(self, y: Tensor, output: Tensor) -> Tensor:
@@ -176,13 +197,6 @@ class Criterion:
     def of(cls, loss: Losses, factors: Any = None) -> "Criterion":
         return cls(tf.nest.map_structure(Loss, loss), 1.0 if factors is None else factors)
 
-    @property
-    def is_plain_mse(self) -> bool:
-        return all(factor == 1 for factor in tf.nest.flatten(self.factors)) and all(
-            loss.name == "mean_squared_error" and loss.reduction != "sum"
-            for loss in tf.nest.flatten(self.losses)
-        )
-
     def match(
         self, y: Any, weights: Any, outputs: Any, names: Sequence[str] | None
     ) -> list[tuple[Loss, float, Any, Any, Tensor]]:
@@ -217,3 +231,34 @@ class Criterion:
                 strict=True,
             )
         )
+
+
+def choose_criterion(model: keras.Model, loss: Losses | None, x: Any) -> Criterion | None:
+    """The loss to minimise, by default the compiled one. None stands for ``model.compute_loss``."""
+
+    def overrides(name: str) -> bool:
+        return not getattr(model, name).__module__.startswith("keras.")
+
+    if loss is not None and loss != "compiled":
+        return Criterion.of(loss)
+    if overrides("compute_loss"):
+        return None
+    if loss is None and (overrides("train_step") or overrides("test_step")):
+        raise ValueError(
+            "The model has its own train_step or test_step, which fit cannot follow. Put its loss "
+            "in compute_loss, or name a loss: loss='compiled' is the one given to compile."
+        )
+    if not model.compiled and loss is not None:
+        raise ValueError("loss='compiled' needs a compiled model: call model.compile first.")
+    if not model.compiled:
+        return Criterion.of("mse")
+    if model.loss is None:  # what the layers add is then the whole loss, if they add any
+        model(tf.nest.map_structure(lambda array: array[:1], x))
+        regularisers = sum(v.regularizer is not None for v in model.trainable_weights)
+        return None if len(model.losses) > regularisers else Criterion.of("mse")
+    if isinstance(model.loss, dict) and len(model.loss) < len(getattr(model, "outputs", [])):
+        return None
+    try:
+        return Criterion.of(model.loss, model._compile_config.config["loss_weights"])
+    except ValueError:  # no loss for some output, or a name that only compile() knows
+        return None

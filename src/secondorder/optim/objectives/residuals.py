@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
 
 from secondorder.optim.objectives.function import Parts, differentiate
-from secondorder.optim.objectives.network import NetworkObjective, floatx, random_signs
+from secondorder.optim.objectives.network import NetworkObjective, random_signs
 from secondorder.optim.objectives.saturation import SOLVED, is_saturated
 from secondorder.optim.ops import Tensor
 from secondorder.optim.result import Stop
@@ -31,15 +31,19 @@ class ResidualObjective(NetworkObjective):
     def __init__(self, model: keras.Model, residuals: Residuals) -> None:
         super().__init__(model)
         self._function = residuals
-        with functions_inlined(False):
-            self.prepare(False)  # only the trace tells how many rows there are
+
+    def call(self, data: Parts) -> list[Tensor]:
+        # A graph that the user's own tf.function keeps would read the model's stored weights.
+        with functions_inlined(True):
+            return tf.nest.flatten(self._function())
+
+    def check_graph(self, traced: Any, function: object = None) -> None:
+        super().check_graph(traced, self._function)
 
     def _evaluate(self, parts: Parts, frozen: Parts) -> tuple[list[Tensor], list[Tensor]]:
         """The residuals and the penalties."""
-        # A graph that the user's own tf.function keeps would read the model's stored weights.
-        with floatx(self.dtype), self.scope(parts, frozen), functions_inlined(True):
-            found = tf.nest.flatten(self._function())
-            penalties = self.penalties()
+        with self.scope(parts, frozen):
+            found, penalties = self.call(frozen), self.penalties()
         if not found or not all(tf.is_tensor(r) and r.dtype.is_floating for r in found):
             raise ValueError(
                 "residuals() must return a tensor of real numbers, or a list of them, got "
@@ -66,7 +70,7 @@ class ResidualObjective(NetworkObjective):
 
         return differentiate(signal, parts)[1]
 
-    def doubt(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
+    def diagnose(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
         def check(x: Tensor, data: Parts) -> tuple[Tensor]:
             return (is_saturated(lambda: self.flat_value(x, data)[0], x),)
 

@@ -9,7 +9,7 @@ from keras import layers
 
 from secondorder.optim.ops import Tensor
 
-# Noise layers are the identity in inference mode, which is the mode that training here uses.
+# Noise layers are the identity in inference mode. In training mode no line search takes them.
 ELEMENTWISE = (
     layers.Activation,
     layers.ReLU,

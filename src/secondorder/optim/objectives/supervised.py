@@ -1,16 +1,16 @@
 """A Keras model and a table of examples as an objective, regularisers included."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from secondorder.optim.objectives import backprop, blas
+from secondorder.optim.objectives import backprop
 from secondorder.optim.objectives.arrays import Examples
-from secondorder.optim.objectives.function import Parts, bind, differentiate, trace
+from secondorder.optim.objectives.function import Parts, differentiate
 from secondorder.optim.objectives.losses import Criterion, Loss, logits_behind
 from secondorder.optim.objectives.network import NetworkObjective, floatx, random_signs
 from secondorder.optim.objectives.saturation import SOLVED, is_saturated
@@ -18,6 +18,7 @@ from secondorder.optim.ops import Tensor
 from secondorder.optim.result import Stop
 
 LEAST_GAIN = 1e-3  # over a constant prediction, as a share of its loss
+CERTAIN = 1e-5  # a classifier whose loss is this share of a constant's has none left
 
 
 class Rows(NamedTuple):
@@ -38,7 +39,7 @@ class Data(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """Sums over some rows and their divisors: a pair for each output, and one for regularisers."""
+    """Sums over some rows and their divisors: a pair for each output and each penalty."""
 
     sums: Tensor
     counts: Tensor
@@ -46,6 +47,10 @@ class Terms(NamedTuple):
 
 def _length(arrays: Any) -> int:
     return int(tf.nest.flatten(arrays)[0].shape[0])
+
+
+def _or_none(weights: Any) -> Any:
+    return weights if tf.nest.flatten(weights) else None
 
 
 def sum_over_chunks(function: Callable[[Any], Any], arrays: Any, chunk_size: int | None) -> Any:
@@ -83,7 +88,7 @@ def _total(terms: Terms, divisors: Tensor | None = None) -> Tensor:
 
 
 class ModelObjective(NetworkObjective):
-    """The loss that ``model.evaluate`` reports, as a function of the trainable weights."""
+    """The loss that ``model.fit`` minimises, on all rows, as a function of the weights."""
 
     def __init__(
         self,
@@ -91,113 +96,123 @@ class ModelObjective(NetworkObjective):
         criterion: Criterion | None,
         examples: Examples,
         chunk_size: int | None = None,
+        training: bool = True,
     ) -> None:
         """Without a ``criterion``, the model's own ``compute_loss`` is the loss."""
-        super().__init__(model)
+        super().__init__(model, training)
         self.criterion, self.chunk_size = criterion, chunk_size
+        self.losses = tf.nest.flatten(criterion.losses) if criterion else []
         self.rows = _length(examples.x)
-        self._blas_stack = blas.worthwhile(
-            model, self.dtype, min(self.rows, chunk_size or self.rows)
-        )
-        self.compilable = self._blas_stack is None
-        self.data, self._examples = self._on_device(examples), examples
-        self.backprop: backprop.Backprop | None = None
+        self.data, self._targets = self.convert(examples), tf.nest.flatten(examples.y)
+        self.backprop = self.recognise(examples)
 
-    def _recognise(self, examples: Examples) -> backprop.Backprop | None:
+    @property
+    def classifies(self) -> bool:
+        """Whether every loss is a cross-entropy or a hinge."""
+        names = [loss.name for loss in self.losses]
+        return bool(names) and all("crossentropy" in name or "hinge" in name for name in names)
+
+    def recognise(self, examples: Examples) -> backprop.Backprop | None:
         if self.criterion is None or self.chunk_size:
             return None
         return backprop.recognise(self.model, self.criterion, examples, self.dtype)
 
-    def prepare(self, in_python: bool) -> None:
-        self.backprop = self._recognise(self._examples) if in_python else None
-        if not self.backprop:
-            super().prepare(in_python)
-
-    def on_arrays(self, name: str, *more: Any) -> Callable[..., Sequence[Any]]:
-        return getattr(self.backprop, name) if self.backprop else super().on_arrays(name, *more)
-
-    def _on_device(self, examples: Examples) -> Data:
+    def convert(self, examples: Examples) -> Data:
         """Check the labels and convert. Integer inputs, such as tokens, are not rounded."""
         declared = getattr(self.model, "inputs", None)
         whole = not declared or any("float" not in tensor.dtype for tensor in declared)
 
-        def convert(array: Any, keep_integers: bool = False) -> Tensor:
+        def tensor(array: np.ndarray, keep_integers: bool = False) -> Tensor:
             if keep_integers and array.dtype.kind in "iu" and array.max() > 2**24:
                 return tf.constant(array, "int64")
             return tf.constant(array.astype(self.dtype, copy=False))
 
-        x = tf.nest.map_structure(lambda array: convert(array, whole), examples.x)
-        y, weights = tf.nest.map_structure(convert, (examples.y, examples.weights))
+        x = tf.nest.map_structure(lambda array: tensor(array, whole), examples.x)
+        y, weights = tf.nest.map_structure(tensor, (examples.y, examples.weights))
         data = Data(x, y, weights, self.frozen)
         if self.criterion is None:
             # Keras builds a compiled loss at its first call, which must not be in a graph.
             few = tf.nest.map_structure(lambda array: array[:2], data.rows)
             self._terms(self.layout.split(self.start), data, few)
-        elif any(loss.sparse for loss in tf.nest.flatten(self.criterion.losses)):
+        elif any(loss.has_labels for loss in self.losses):
             outputs = self.model(tf.nest.map_structure(lambda array: array[:1], x))
             for loss, _, target, _, output in self._matched(Rows(x, examples.y, []), outputs):
-                if loss.sparse:
+                if loss.has_labels:
                     loss.check_labels(target, output.shape[-1])
         return data
 
-    def validator(self, examples: Examples) -> Callable[[Tensor], float]:
-        """The same loss on other rows."""
-        data, plain = self._on_device(examples), self._recognise(examples)
-        plain = None if tf.config.get_visible_devices("GPU") else plain
-        function = plain.value if plain else bind(trace(self.flat_value, data, self.start), data)
-        return lambda x: float(function(x)[0])
+    def check_graph(self, traced: Any, function: object = None) -> None:
+        """A loss that is computed in chunks must be the same on a few rows as on their halves."""
+        super().check_graph(traced)
+        if not self.chunk_size or self.chunk_size >= self.rows:
+            return
+        few = tf.nest.map_structure(lambda array: array[:8], self.data.rows)
+        # Not at the start itself, where a penalty may be zero.
+        parts = self.layout.split(self.start + 0.01 * tf.sin(tf.cumsum(tf.ones_like(self.start))))
 
-    def _forward(self, x: Any) -> Any:
-        if self._blas_stack:
-            return blas.forward(self._blas_stack, tf.nest.flatten(x)[0])
-        model = self.model
-        inputs = getattr(model, "inputs", None)
-        rounds = self.dtype == "float64" and inputs and all(t.dtype == "float32" for t in inputs)
-        if rounds and type(model).call.__module__.startswith("keras."):
-            # keras.Input is float32 unless told otherwise. A bare Function skips that rounding.
-            if isinstance(x, Mapping):
-                by_key = isinstance(model.input, Mapping)
-                x = x if by_key else [x[tensor.name] for tensor in model.inputs]
-            outputs = model.outputs[0] if isinstance(model, keras.Sequential) else model.output
-            return keras.Function(inputs, outputs)(tf.nest.flatten(x))
-        return model(x, training=False)
+        def sums(rows: Rows) -> Tensor:
+            return self._terms(parts, self.data, rows, training=False)[0].sums
+
+        if self.statistics or not np.allclose(
+            sums(few), sum_over_chunks(sums, few, _length(few) // 2), 1e-3, 0, equal_nan=True
+        ):
+            raise ValueError(
+                "chunk_size needs a loss that is a mean over separate rows. BatchNormalization "
+                "joins them unless training=False, and add_loss or compute_loss must take a mean, "
+                "not a sum."
+            )
+
+    def call(self, data: Data) -> Any:
+        return self.model(data.x, training=self.training)
 
     def _matched(self, rows: Rows, outputs: Any) -> list[tuple[Loss, float, Any, Any, Tensor]]:
         assert self.criterion
         names = getattr(self.model, "output_names", None)
         return self.criterion.match(rows.y, rows.weights, outputs, names)
 
-    def _own_loss(self, rows: Rows, outputs: Any) -> Tensor:
+    def _own_loss(self, rows: Rows, outputs: Any, training: bool) -> Tensor:
         compute = self.model.compute_loss
-        options = {"training": False} if "training" in inspect.signature(compute).parameters else {}
-        weights = rows.weights if tf.nest.flatten(rows.weights) else None
-        return tf.reduce_mean(
-            tf.cast(compute(rows.x, rows.y, outputs, weights, **options), self.dtype)
-        )
+        known = "training" in inspect.signature(compute).parameters
+        options = {"training": training} if known else {}
+        loss = compute(rows.x, rows.y, outputs, _or_none(rows.weights), **options)
+        return tf.reduce_mean(tf.cast(loss, self.dtype))
 
-    def _terms(self, parts: Parts, data: Data, rows: Rows) -> tuple[Terms, Any]:
+    def _terms(
+        self, parts: Parts, data: Data, rows: Rows, training: bool = True
+    ) -> tuple[Terms, Any]:
         """The terms of some rows, and the model's outputs for them."""
-        chunked = _length(rows) < _length(data)
+        chunked, training = _length(rows) < _length(data), training and self.training
         sums, counts = [], []
-        with floatx(self.dtype), self.scope(parts, data.frozen):
-            outputs = self._forward(rows.x)
+        with self.scope(parts, data.frozen):
+            outputs = self.model(rows.x, training=training)
             if self.criterion is None:
-                means = [self._own_loss(rows, outputs)]
+                means = [self._own_loss(rows, outputs, training)]
             else:
                 for loss, factor, y, weights, output in self._matched(rows, outputs):
                     total, count = loss.terms(y, output, weights, self.dtype, chunked)
                     sums.append(total if factor == 1 else factor * total)
                     counts.append(count)
                 means = self.penalties()
-        if means:
+        for mean in means:
             counts.append(tf.constant(_length(rows), self.dtype))
-            sums.append(counts[-1] * tf.add_n(means))
+            sums.append(counts[-1] * mean)
         return Terms(tf.stack(sums), tf.stack(counts)), outputs
 
     def _all_terms(self, parts: Parts, data: Data) -> Terms:
         return sum_over_chunks(
             lambda rows: self._terms(parts, data, rows)[0], data.rows, self.chunk_size
         )
+
+    def evaluate(self, parts: Parts, data: Data, metrics: keras.Metric | None) -> Tensor:
+        """The loss in inference mode. The ``metrics`` are updated with every row."""
+
+        def terms(rows: Rows) -> Terms:
+            found, outputs = self._terms(parts, data, rows, training=False)
+            if metrics is not None:
+                metrics.update_state(rows.y, outputs, _or_none(rows.weights))
+            return found
+
+        return _total(sum_over_chunks(terms, data.rows, self.chunk_size))
 
     def _shared_divisors(self, parts: Parts, data: Data) -> Tensor | None:
         """They depend on shapes, masks and weights alone, so the graph drops the products."""
@@ -252,7 +267,7 @@ class ModelObjective(NetworkObjective):
 
         def matched(rows: Rows) -> list[tuple[Loss, float, Any, Any, Tensor]]:
             with self.scope(parts, data.frozen):
-                return self._matched(rows, self._forward(rows.x))
+                return self._matched(rows, self.model(rows.x, training=self.training))
 
         def means(rows: Rows) -> list[list[Tensor]]:
             found = []
@@ -280,11 +295,13 @@ class ModelObjective(NetworkObjective):
         rows = tf.nest.map_structure(lambda array: array[::step], data.rows)
         return (is_saturated(lambda: _total(self._terms(self.layout.split(x), data, rows)[0]), x),)
 
-    def doubt(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
+    def diagnose(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
         reference, trivial = first_loss, False
         # Targets that are all alike, such as the zeros of an equation, say nothing of a constant.
-        if self.criterion and any(np.any(y != y[0]) for y in tf.nest.flatten(self._examples.y)):
+        if self.criterion and any(np.any(y != y[0]) for y in self._targets):
             loss, reference = map(float, self.bound("constants", self._against_constants)(x))
+            if self.classifies and loss <= CERTAIN * reference:
+                return Stop.CONVERGED  # separable classes have no minimum to reach
             trivial = reference != 0 and loss >= reference - LEAST_GAIN * abs(reference)
         if loss > SOLVED * reference and self.bound("saturated", self._saturated)(x)[0]:
             return Stop.SATURATED

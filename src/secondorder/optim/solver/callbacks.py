@@ -1,37 +1,31 @@
-"""Keras' callbacks on our loop, where an iteration is an epoch of one batch."""
+"""The user's callbacks. For those of Keras, an iteration is an epoch of one batch."""
 
-import dataclasses
-import warnings
 from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
 
 from secondorder.optim.objectives.network import NetworkObjective
 from secondorder.optim.ops import Tensor
-from secondorder.optim.result import Progress, Result
-from secondorder.optim.settings import Budget
+from secondorder.optim.result import Progress
 
+Callback: TypeAlias = Callable[[Progress], object]
 _SET_THE_RATE = keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau
 
 
-def _logs(now: Progress) -> dict[str, float]:
-    return {"loss": now.loss} | ({} if now.val_loss is None else {"val_loss": now.val_loss})
+def says_stop(answer: object) -> bool:
+    """Whether a function returned a true boolean, of Python, NumPy or TensorFlow."""
+    return answer is True or (getattr(answer, "dtype", None) == np.bool_ and bool(answer))
 
 
 class KerasCallbacks:
-    """An observer of a run."""
+    """Calls Keras callbacks as ``model.fit`` does."""
 
     def __init__(
-        self,
-        callbacks: Sequence[keras.callbacks.Callback],
-        objective: NetworkObjective,
-        budget: Budget,
-        validate: Callable[[Tensor], float] | None,
+        self, callbacks: Sequence[keras.callbacks.Callback], objective: NetworkObjective, steps: int
     ) -> None:
-        if isinstance(callbacks, keras.callbacks.CallbackList):
-            callbacks = callbacks.callbacks
-        callbacks = keras.tree.flatten(callbacks)
+        callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks))
         for callback in callbacks:
             name = type(callback).__name__
             if not isinstance(callback, keras.callbacks.Callback):
@@ -43,26 +37,31 @@ class KerasCallbacks:
                     f"{name} sets the rate of model.optimizer, which is not used here. A Keras "
                     "optimizer that is passed as the method can have a schedule as its rate."
                 )
-            logged = ["loss", "val_loss"] if validate else ["loss"]
-            if (
-                isinstance(callback, keras.callbacks.EarlyStopping)
-                and callback.monitor not in logged
-            ):
-                warnings.warn(
-                    f"EarlyStopping watches {callback.monitor!r}, but only {logged} are logged. "
-                    "Compiled metrics are not computed, and 'val_loss' needs validation_data.",
-                    stacklevel=4,
-                )
-        self.objective, self.validate, self.epoch = objective, validate, 0
-        self.left: Tensor | None = None  # the weights at the moment when a callback stopped the run
-        epochs = budget.most_steps
-        self.callbacks = keras.callbacks.CallbackList(
-            callbacks, add_history=True, model=objective.model, verbose=0, epochs=epochs, steps=1
+        self.objective, self.epoch = objective, 0
+        # The user's own code may add to the logs, or change the weights.
+        self.custom = any(
+            isinstance(c, keras.callbacks.LambdaCallback) or not c.__module__.startswith("keras.")
+            for c in callbacks
         )
+        self.callbacks = keras.callbacks.CallbackList(
+            callbacks, add_history=True, model=objective.model, verbose=0, epochs=steps, steps=1
+        ).callbacks
 
-    def begin(self) -> None:
+    def notify(self, hook: str, *arguments: Any) -> None:
+        """Call each directly: CallbackList's threads cost more than a small gradient."""
+        for callback in self.callbacks:
+            getattr(callback, hook)(*arguments)
+
+    def begin(self, logged: list[str]) -> None:
+        for callback in [] if self.custom else self.callbacks:
+            watches = getattr(callback, "save_best_only", hasattr(callback, "monitor"))
+            if watches and callback.monitor not in logged:
+                raise ValueError(
+                    f"{type(callback).__name__} watches {callback.monitor!r}, but only {logged} "
+                    "are logged. Pass validation_data or validation_split, and compile the metric."
+                )
         self.objective.model.stop_training = False
-        self.callbacks.on_train_begin()
+        self.notify("on_train_begin", {})
         self._check_unmoved(self.objective.start)
 
     def _check_unmoved(self, x: Tensor) -> None:
@@ -72,27 +71,15 @@ class KerasCallbacks:
                 "before the call, or set model.stop_training as well."
             )
 
-    def __call__(self, move: Callable[[], Progress]) -> bool:
-        self.callbacks.on_epoch_begin(self.epoch)
-        self.callbacks.on_train_batch_begin(0)
-        now = move()
-        self.callbacks.on_train_batch_end(0, {"loss": now.loss})
-        self.callbacks.on_epoch_end(self.epoch, _logs(now))
-        self.epoch += 1
-        self.left = self.objective.weights() if self.objective.model.stop_training else None
-        if self.left is None:
-            self._check_unmoved(now.x)
-        return self.left is not None
+    def before_step(self) -> None:
+        self.notify("on_epoch_begin", self.epoch, {})
+        self.notify("on_train_batch_begin", 0, {})
 
-    def end(self, result: Result) -> Result:
-        """The result, for the weights that the callbacks leave in the model."""
-        objective = self.objective
-        if self.left is not None:
-            objective.publish(self.left)
-        self.callbacks.on_train_end(_logs(result))
-        x = objective.weights()
-        if np.array_equal(x, result.x):
-            return result
-        loss = float(objective.on_arrays("value")(x)[0])
-        val_loss = self.validate(x) if self.validate else None
-        return dataclasses.replace(result, x=x.numpy(), loss=loss, val_loss=val_loss)
+    def after_step(self, now: Progress) -> bool:
+        """Returns whether a callback asked to stop."""
+        self.notify("on_train_batch_end", 0, {"loss": now.loss})
+        self.notify("on_epoch_end", self.epoch, dict(now.logs))
+        self.epoch += 1
+        if self.custom and not self.objective.model.stop_training:
+            self._check_unmoved(now.x)
+        return bool(self.objective.model.stop_training)

@@ -123,4 +123,4 @@ def descent_loop(objective: Objective, *settings: Any) -> AbstractContextManager
     """The loop for the settings of ``DescentLoop``. One that Python runs is not worth keeping."""
     if Engine.PYTHON in settings:
         return nullcontext(DescentLoop(objective, *settings))
-    return objective.borrow(settings, lambda: DescentLoop(objective, *settings))
+    return objective.cached(settings, lambda: DescentLoop(objective, *settings))

@@ -1,13 +1,10 @@
-"""Run a loop in short segments, so that progress shows and Ctrl-C answers.
+"""Run a loop in short segments, between which callbacks, the clock and Ctrl-C have their turn.
 
 Where segments end has no effect on the numbers: all state passes from one to the next.
 """
 
-import functools
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,33 +12,18 @@ import pandas as pd
 import tensorflow as tf
 from tqdm.auto import tqdm
 
+from secondorder.optim.budget import UNLIMITED, Budget
+from secondorder.optim.objectives.evaluation import Evaluate
 from secondorder.optim.objectives.function import Objective
-from secondorder.optim.ops import Tensor
 from secondorder.optim.preconditioners.kronecker import Preconditioner
 from secondorder.optim.result import Progress, Result, Stop
-from secondorder.optim.settings import UNLIMITED, Budget
 from secondorder.optim.solver import convergence
+from secondorder.optim.solver.callbacks import Callback, KerasCallbacks, says_stop
 from secondorder.optim.solver.engine import Engine
 from secondorder.optim.solver.loop import SEGMENT, Limits, Loop, State
 
 SEGMENT_SECONDS = 0.25
 COLUMNS = ["gradients", "equivalent_epochs", "seconds", "loss"]
-# Runs after each iteration, and returns true to stop. The user's model moves to the new point when
-# the observer calls its argument.
-Observer = Callable[[Callable[[], Progress]], object]
-
-
-@dataclass(frozen=True)
-class Watch:
-    """Who looks at a run."""
-
-    observers: Sequence[Observer] = ()
-    validate: Callable[[Tensor], float] | None = None
-    progress: bool | None = None
-
-    @property
-    def pauses(self) -> bool:
-        return bool(self.observers or self.validate)
 
 
 class Run:
@@ -53,11 +35,11 @@ class Run:
         loop: Loop,
         preconditioner: Preconditioner | None,
         budget: Budget,
-        watch: Watch,
+        evaluate: Evaluate | None,
         began: float,
     ) -> None:
         self.objective, self.loop, self.preconditioner = objective, loop, preconditioner
-        self.budget, self.watch = budget, watch
+        self.budget, self.evaluate, self.began = budget, evaluate, began
         self.data = tf.nest.flatten(objective.data)
         self.passes, self.factors = 0, ()
         self.limits, self.state = self._start()
@@ -68,8 +50,8 @@ class Run:
             (waited, 0.0) if objective.built_anew else (0.0, waited)
         )
         self.first_loss = float(self.state.loss)
-        self.rows = [np.array([[0, 0, 0, self.first_loss]])]
-        self.val_losses = [watch.validate(objective.start)] if watch.validate else []
+        self.scores = evaluate(objective.start) if evaluate else {}
+        self.rows = [(0, 0, 0.0, self.first_loss, *self.scores.values())]
 
     def _start(self) -> tuple[Limits, State]:
         loop, budget, number = self.loop, self.budget, np.dtype(self.objective.dtype).type
@@ -104,50 +86,38 @@ class Run:
             gradients=state.gradients + spent, equivalent_epochs=state.equivalent_epochs + 2 * spent
         )
 
-    def _advance(self, size: int) -> int:
-        """Make up to ``size`` passes. Returns how many would fill a segment's time."""
+    def _advance(self, size: int) -> float:
+        """Make up to ``size`` passes, and return the seconds that one of them took."""
         clock, before = time.perf_counter(), int(self.state.equivalent_epochs)
         period = self.preconditioner.every if self.preconditioner else UNLIMITED
         if self.passes and self.passes % period == 0:
             self._refresh()
         asked = min(size, period - self.passes % period)
-        made, state, costs, losses = self.loop.run(
-            self.state, self.data, self.factors, self.limits, np.int32(asked)
-        )
-        made = int(made)
-        costs, losses = np.asarray(costs)[:, :made], np.asarray(losses)[:made]
+        self.state, log = self.loop.advance(self.state, self.data, self.factors, self.limits, asked)
         took = time.perf_counter() - clock
+        if self.evaluate:
+            self.scores = self.evaluate(self.loop.flat(self.state.x))
         # A compiled loop has no clock, so a segment's time is shared out by cost.
-        spent = costs[1] - before
-        times = self.seconds + took * spent / max(spent[-1], 1)
-        if self.watch.validate:
-            self.val_losses.append(self.watch.validate(self.loop.flat(state.x)))
-        self.rows.append(np.column_stack([*costs, times, losses]))
-        self.state, self.seconds, self.passes = state, self.seconds + took, self.passes + made
-        return min(max(int(made * SEGMENT_SECONDS / took), 1), SEGMENT)
+        rate = took / max(log[-1][1] - before, 1)
+        for gradients, epochs, loss in log:
+            seconds = self.seconds + rate * (epochs - before)
+            self.rows.append((gradients, epochs, seconds, loss, *self.scores.values()))
+        self.seconds, self.passes = self.seconds + took, self.passes + len(log)
+        return took / len(log)
 
-    def _now(self) -> dict[str, Any]:
-        state = self.state
-        return {
-            "loss": float(state.loss),
-            "val_loss": self.val_losses[len(self.rows) - 1] if self.val_losses else None,
-            "x": tf.convert_to_tensor(self.objective.publish(self.loop.flat(state.x))),
-            "iterations": int(state.iterations),
-            "gradients": int(state.gradients),
-            "equivalent_epochs": int(state.equivalent_epochs),
-            "seconds": self.seconds,
-        }
-
-    def _observers_stop(self) -> bool:
-        now = functools.cache(lambda: Progress(**self._now()))
-        return any([observer(now) for observer in self.watch.observers])  # noqa: C419
+    def _publish(self) -> Progress:
+        """Move the user's model to the current point, and describe that point."""
+        state, loss = self.state, float(self.state.loss)
+        x = tf.constant(self.objective.publish(self.loop.flat(state.x)))
+        counts = int(state.iterations), int(state.gradients), int(state.equivalent_epochs)
+        return Progress(loss, x, *counts, self.seconds, {"loss": loss, **self.scores})
 
     def _share_spent(self) -> float:
         names = ("gradients", "iterations", "equivalent_epochs")
-        limits = [(name, getattr(self.budget, name)) for name in names]
-        return max(int(getattr(self.state, name)) / limit for name, limit in limits)
+        shares = [int(getattr(self.state, name)) / getattr(self.budget, name) for name in names]
+        return min(max(*shares, (time.perf_counter() - self.began) / self.budget.seconds), 1)
 
-    def _own_stop(self) -> Stop:
+    def _reason(self) -> Stop:
         """Why the loop ended, with a second look at a point where the loss is flat."""
         state, stop = self.state, list(Stop)[int(self.state.stop) - 1]
         if stop not in (Stop.CONVERGED, Stop.NO_PROGRESS) or self.budget.gtol == 0:
@@ -158,43 +128,66 @@ class Run:
                 x, state.loss, gradient
             ):
                 stop = Stop.CONVERGED
-        return self.objective.doubt(x, self.first_loss, float(state.loss)) or stop
+        return self.objective.diagnose(x, self.first_loss, float(state.loss)) or stop
 
-    def _history(self) -> pd.DataFrame:
-        history = pd.DataFrame(np.concatenate(self.rows), columns=COLUMNS)
-        if self.val_losses:
-            history["val_loss"] = self.val_losses[: len(history)]
-        history = history.drop_duplicates("equivalent_epochs", ignore_index=True)  # free restarts
-        return history.astype({"gradients": "int64", "equivalent_epochs": "int64"})
+    def _iterate(
+        self, callbacks: KerasCallbacks | None, callback: Callback | None, bar: tqdm
+    ) -> tuple[Stop, Progress | None]:
+        """Run to the end. A point is returned if callbacks stopped there, and so have seen it."""
+        size = 1
+        while not int(self.state.stop):
+            before = int(self.state.iterations)
+            pace = self._advance(size)
+            if (callbacks or callback) and int(self.state.iterations) > before:
+                if callbacks:
+                    callbacks.before_step()
+                now = self._publish()
+                stopped = callbacks and callbacks.after_step(now)
+                if (callback and says_stop(callback(now))) or stopped:
+                    return Stop.CALLBACK, now
+            if not bar.disable:
+                bar.set_postfix_str(f"loss={float(self.state.loss):.4g}", refresh=False)
+                bar.update(self._share_spent() - bar.n)
+            left = self.began + self.budget.seconds - time.perf_counter()
+            if left <= 0 and not int(self.state.stop):
+                return Stop.BUDGET, None
+            if not (callbacks or callback or self.evaluate):
+                size = min(max(int(min(SEGMENT_SECONDS, left) / pace), 1), SEGMENT)
+        return self._reason(), None
 
-    def finish(self) -> Result:
-        stop, size, progress = None, 1, self.watch.progress
-        bar = tqdm(
-            total=1.0,
-            disable=None if progress is None else not progress,
-            delay=2 if progress is None else 0,
-            bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
-        )
+    def finish(
+        self,
+        method: str,
+        callbacks: KerasCallbacks | None,
+        callback: Callback | None,
+        progress: bool | None,
+    ) -> Result:
+        if callbacks:
+            callbacks.begin(["loss", *self.scores])
+        now = None
         try:
-            while stop is None and not int(self.state.stop):
-                before = int(self.state.iterations)
-                size = self._advance(1 if self.watch.pauses else size)
-                if int(self.state.iterations) > before and self._observers_stop():
-                    stop = Stop.CALLBACK
-                if not bar.disable:
-                    bar.set_postfix_str(f"loss={float(self.state.loss):.4g}", refresh=False)
-                    bar.update(self._share_spent() - bar.n)
-            stop = stop or self._own_stop()
-        except KeyboardInterrupt:
-            stop = Stop.INTERRUPTED
-        finally:
-            bar.close()
-            final = self._now()
-        final["x"] = np.array(final["x"])
+            with tqdm(
+                total=1.0,
+                disable=None if progress is None else not progress,
+                delay=2 if progress is None else 0,
+                bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+            ) as bar:
+                stop, now = self._iterate(callbacks, callback, bar)
+        finally:  # after Ctrl-C or an error too, the model holds the last accepted point
+            now = now or self._publish()
+        final: dict[str, Any] = vars(now) | {"x": np.array(now.x)}
+        if callbacks:
+            callbacks.notify("on_train_end", dict(now.logs))
+            if not np.array_equal(x := callbacks.objective.weights(), now.x):  # they restored some
+                loss = float(self.objective.on_arrays("value")(self.objective.publish(x))[0])
+                scores = self.evaluate(x) if self.evaluate else {}
+                final |= {"x": x, "loss": loss, "logs": {"loss": loss, **scores}}
+        history = pd.DataFrame(self.rows, columns=[*COLUMNS, *self.scores])
         return Result(
             **final,
+            method=method,
             stop=stop,
-            history=self._history(),
+            history=history.drop_duplicates("equivalent_epochs", ignore_index=True),  # restarts
             compile_seconds=self.compile_seconds,
             compiled=self.loop.engine is Engine.XLA,
             failed_searches=int(self.state.failed_searches),

@@ -61,7 +61,7 @@ class Loop(ABC):
         self.engine = engine
         self.warm = engine is Engine.PYTHON
         self.start = self._start if self.warm else graph(self._start)
-        self.run: Any = self._run_in_python if self.warm else graph(self._run, engine is Engine.XLA)
+        self.run: Any = None if self.warm else graph(self._run, engine is Engine.XLA)
 
     @abstractmethod
     def begin(self, x: Tensor, data: Any) -> tuple[Any, Tensor, Any, Any, int]:
@@ -139,14 +139,17 @@ class Loop(ABC):
             parallel_iterations=1,
         )
 
-    def _run_in_python(
+    def advance(
         self, state: State, data: Any, factors: Any, limits: Limits, passes: int
-    ) -> tuple[int, State, np.ndarray, np.ndarray]:
-        costs: list[tuple[int, int]] = []
-        losses = []
+    ) -> tuple[State, list[tuple[int, int, float]]]:
+        """Make up to ``passes`` passes, and log the gradients, epochs and loss after each."""
+        if self.engine is not Engine.PYTHON:
+            made, state, costs, losses = self.run(state, data, factors, limits, np.int32(passes))
+            rows = zip(*costs.numpy().tolist(), losses.numpy().tolist(), strict=True)
+            return state, list(rows)[: int(made)]
+        log: list[tuple[int, int, float]] = []
         with np.errstate(all="ignore"):  # the methods compute with infinity and NaN on purpose
-            while len(costs) < passes and not state.stop:
+            while len(log) < passes and not state.stop:
                 state = self._judge(self.iterate(state, data, factors, limits), limits)
-                costs.append((state.gradients, state.equivalent_epochs))
-                losses.append(state.loss)
-        return len(costs), state, np.array(costs).T, np.array(losses)
+                log.append((int(state.gradients), int(state.equivalent_epochs), float(state.loss)))
+        return state, log

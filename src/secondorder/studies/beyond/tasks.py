@@ -42,8 +42,6 @@ class Problem:
             result = so.fit(model, self.x, self.y, **options)
         else:
             result = so.fit_residuals(model, partial(self._poisson, model), **options)
-        if result.stop is so.Stop.INTERRUPTED:
-            raise KeyboardInterrupt
         return result
 
     def _poisson(self, model: keras.Model) -> list[Any]:

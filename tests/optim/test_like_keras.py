@@ -84,6 +84,21 @@ class OwnLoss(keras.Model):
         return tf.reduce_mean((y - y_pred) ** 4) + tf.reduce_mean(y_pred**2)
 
 
+class Tripled(keras.losses.MeanSquaredError):
+    def __call__(self, y_true, y_pred, sample_weight=None):
+        return 3 * super().__call__(y_true, y_pred, sample_weight)
+
+
+class Penalty(layers.Layer):
+    def __init__(self, reduce):
+        super().__init__()
+        self.reduce = reduce
+
+    def call(self, x):
+        self.add_loss(self.reduce(x**2))
+        return x
+
+
 def compiled(kind):
     inputs = keras.Input((4,))
     z = layers.Dense(5, "tanh", kernel_regularizer="l2")(inputs)
@@ -93,28 +108,81 @@ def compiled(kind):
     elif kind == "loss_weights":
         model, y = keras.Model(inputs, [layers.Dense(1)(z) for _ in "ab"]), [Y, NEW_Y]
         model.compile(loss=["mse", "mse"], loss_weights=[1, 9], run_eagerly=True)
+    elif kind == "call":
+        model, y = keras.Model(inputs, layers.Dense(1)(z)), Y
+        model.compile(loss=Tripled(), run_eagerly=True)
+    elif kind == "add_loss":
+        model, y = keras.Model(inputs, Penalty(tf.reduce_mean)(layers.Dense(1)(z))), Y
+        model.compile(run_eagerly=True)
     else:
         model, y = OwnLoss(inputs, layers.Dense(1)(z)), Y
         model.compile(run_eagerly=True)
     return model, y
 
 
-@pytest.mark.parametrize("kind", ["classifier", "loss_weights", "compute_loss"])
-def test_the_compiled_loss_is_what_evaluate_reports_and_the_default_warns(kind):
+@pytest.mark.parametrize("kind", ["classifier", "loss_weights", "compute_loss", "call", "add_loss"])
+def test_the_default_loss_is_what_evaluate_reports(kind):
     model, y = compiled(kind)
-    with pytest.warns(UserWarning, match='loss="compiled"') as caught:
-        so.fit(model, X, y, max_gradients=1)
-    assert caught[0].filename == __file__
-    result = so.fit(model, X, y, "compiled", "plbfgs", max_gradients=25, chunk_size=20)
+    chunk_size = None if kind == "call" else 20
+    result = so.fit(model, X, y, method="plbfgs", max_gradients=25, chunk_size=chunk_size)
     assert result.loss < 0.9 * result.history["loss"][0]
     assert result.loss == pytest.approx(evaluate(model, X, y), rel=1e-5)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_a_model_that_is_compiled_with_the_mse_gets_no_warning():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_compiled_classifier_separates_its_classes_and_says_that_it_succeeded(dtype):
+    model = keras.Sequential([keras.Input((4,)), layers.Dense(1, dtype=dtype)])
+    model.compile(loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    y = X[:, :1] > 0.3
+    assert so.fit(model, X, y).stop is so.Stop.CONVERGED
+    assert ((model(X).numpy() > 0) == y).all()
+
+
+def test_a_model_without_a_loss_gets_the_mse():
     model = network()
-    model.compile(loss="mse", run_eagerly=True)
-    assert so.fit(model, X, Y, max_gradients=3).loss == pytest.approx(evaluate(model, X, Y))
+    model.compile(metrics=["mse"])
+    result = so.fit(model, X, Y, max_gradients=3)
+    assert result.loss == pytest.approx(result.logs["mse"] + float(sum(model.losses)), rel=1e-5)
+
+
+def test_losses_that_would_differ_from_those_of_keras_are_refused():
+    class OwnStep(keras.Sequential):
+        def train_step(self, data):
+            return {}
+
+    with pytest.raises(ValueError, match="own train_step"):
+        so.fit(OwnStep([layers.Dense(1)]), X, Y)
+    summed = keras.Sequential([layers.Dense(1, None, True, "zeros"), Penalty(tf.reduce_sum)])
+    with pytest.raises(ValueError, match="chunk_size.*not a sum"):
+        so.fit(summed, X, Y, chunk_size=20)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 20])
+def test_compiled_metrics_are_logged_and_stop_the_run_early(chunk_size):
+    model, y = network(3, "softmax", 30), np.digitize(Y[:, 0], [-0.5, 0.5])
+    metrics = {"metrics": ["accuracy"], "weighted_metrics": ["sparse_categorical_crossentropy"]}
+    model.compile(loss="sparse_categorical_crossentropy", **metrics, run_eagerly=True)
+    stopping = keras.callbacks.EarlyStopping("val_accuracy", patience=4, restore_best_weights=True)
+    options = {"sample_weight": WEIGHTS, "callbacks": [stopping], "chunk_size": chunk_size}
+    result = so.fit(model, X, y, validation_split=0.4, **options)
+    assert result.stop is so.Stop.CALLBACK
+    assert result.history["val_accuracy"][1:].idxmax() == len(result.history) - 5
+    assert model.history.history["accuracy"] == result.history["accuracy"][1:].tolist()
+    expected = {}
+    for prefix, rows in (("", slice(31)), ("val_", slice(31, None))):  # where Keras splits 53 rows
+        logs = model.evaluate(X[rows], y[rows], 53, 0, WEIGHTS[rows], return_dict=True)
+        expected |= {prefix + name: value for name, value in logs.items()}
+    assert result.logs == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_dataset_gives_the_run_of_its_arrays():
+    first, second = network(), network()
+    second.set_weights(first.get_weights())
+    rows = tf.data.Dataset.from_tensor_slices((X, Y, WEIGHTS)).shuffle(53).batch(10)
+    held_out = tf.data.Dataset.from_tensor_slices((NEW_X, NEW_Y)).batch(7)
+    ours = so.fit(first, rows, method="cg", validation_data=held_out, max_iterations=3)
+    arrays = {"method": "cg", "sample_weight": WEIGHTS, "validation_data": (NEW_X, NEW_Y)}
+    assert ours.logs == pytest.approx(so.fit(second, X, Y, max_iterations=3, **arrays).logs, 1e-3)
 
 
 @pytest.mark.parametrize(("method", "chunk_size"), [("pcg", None), ("adam", 20)])
@@ -150,7 +218,7 @@ def test_validation_and_the_usual_callbacks(method, chunk_size, tmp_path):
 
 
 def test_a_callback_that_cannot_work_is_named():
-    with pytest.warns(UserWarning, match="needs validation_data"):
+    with pytest.raises(ValueError, match="watches 'val_loss'.*validation_split"):
         so.fit(network(), X, Y, max_gradients=2, callbacks=[keras.callbacks.EarlyStopping()])
     model = network()
     reset = keras.callbacks.LambdaCallback(
@@ -172,10 +240,11 @@ def test_a_saturated_sigmoid_of_shape_n_keeps_its_logits(flatten_output):
     assert flat.loss == pytest.approx(column.loss, rel=1e-4) and flat.loss < 0.6
 
 
-def test_mixed_precision_is_named():
+def test_mixed_precision_is_trained_in_the_precision_of_its_weights():
     model = keras.Sequential([keras.Input((4,)), layers.Dense(1, dtype="mixed_float16")])
-    with pytest.warns(UserWarning, match="mixed precision"):
-        so.fit(model, X, Y, max_gradients=2)
+    expected = np.linalg.lstsq(np.hstack([X, np.ones((53, 1))]), Y[:, 0])[0]
+    np.testing.assert_allclose(so.fit(model, X, Y).x, expected, atol=5e-5)
+    assert model(X).dtype == "float16"
 
 
 def test_our_layer_and_optimizer_load_once_the_package_is_imported(tmp_path):
