@@ -24,7 +24,6 @@ scheduler = None
 data_dir = None  # the folder with the image data
 datasets = None  # book: mnist, cifar100, cub50; paper: mnist, cifar100, cub200, places365, imagenet
 pictures = None  # a folder with train/<class>/ and test/<class>/
-size = None  # at the book scale: short, or long for the published 100 epochs
 seeds = None  # a number of seeds, or a list of them
 epochs = None  # passes over the training images
 # Each of the following makes a variation, which gives no verdict on the dissertation.
@@ -34,20 +33,18 @@ rate = None  # AdamW's learning rate, above 0
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
-from secondorder.report.stats import geometric, number, select
+from secondorder.report.stats import number, select
 from secondorder.studies.attention import claims, grid, tables
 
 chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
-    """**The proposed ratio does predict overfitting, but its threshold of four is too low for our
-    small training sets. On heads against encoders, our runs lean the author's way without settling
-    it.** On digits encoders do better, and on birds heads are at least as useful, as he reports. On
-    everyday objects, encoders fit the training images better, but ours are too few for that lead to
-    reach the test images. Our runs also suggest a plain cause for something that surprised him, a
-    test loss below the training loss: the training images were distorted, and the test images were
-    not.""",
-    {"3.a": "holds", "3.b": "partly", "3.c": "undecided", "3.d": "undecided"},
+    """**The proposed ratio does predict overfitting, but no one threshold suits every task. On
+    heads against encoders, our runs lean the author's way.** On digits encoders do better, and on
+    birds heads are at least as useful, as he reports. Our runs also suggest a plain cause for
+    something that surprised him, a test loss below the training loss: the training images were
+    distorted, and the test images were not.""",
+    {"3.a": "holds", "3.b": "partly", "3.c": "undecided", "3.d": "partly"},
 )
 
 # %% [markdown]
@@ -211,27 +208,18 @@ say(
 #
 # ## The published figures
 #
-# The published runs took 60 days on GPUs. Ours use fewer and smaller images, and narrower networks
-# that span about the same values of $Q$.
+# The published runs took 60 days on GPUs. Ours are reduced: they have fewer and smaller images, and
+# narrower networks that span about the same values of $Q$. Most have one seed.
 
 # %% tags=["hide-input"]
 caption = "The published sizes beside ours. Side and patch are in pixels."
 chapter.table("table_3_a", tables.sizes(ours), caption)
-if not ours["long"].all():
-    say(
-        """Where the table shows fewer than the published 100 epochs, we speak of *short runs*.
-        **They decide no claim.**"""
-    )
 
 # %% [markdown]
 # Each figure has two cross-sections: more heads at four encoders, and more encoders at four heads.
 # Both add parameters, so the networks grow from right to left. The dissertation prints no numbers
 # for its figures. Its points here are *model-read*: a language model read them off the plots, so
 # they are approximate. We place them at the $Q$ that we compute.
-#
-# The *cost of the exchange* compares the right ends of the two curves. It is the test loss with
-# four heads in one encoder, divided by that with one head in each of four encoders. Above 1,
-# encoders are worth more than heads.
 
 # %%
 from secondorder.report import style
@@ -260,75 +248,61 @@ def plot(points):
 
 
 # %% tags=["hide-input"]
-def show(name, dataset, reported=""):
-    mine = tables.networks(chapter.runs, dataset)
-    title = images.NAMES[dataset]
-    chapter.figure(
-        name,
-        plot(tables.cross_sections(dataset, mine)),
-        f"Loss on {title}. The circles count heads or encoders. {tables.describe(mine)}".strip(),
-        f"Training and test loss over Q on {title}, for more heads and more encoders.",
-        tables.beside_printed(dataset, mine),
-    )
-    say(f"{reported} {tables.what_ours_show(dataset, mine)}")
+def show(name, dataset):
+    mine, title = tables.networks(chapter.runs, dataset), images.NAMES[dataset]
+    panels = plot(tables.cross_sections(dataset, mine))
+    caption = f"Loss on {title}. The circles count heads or encoders."
+    if len(full_size := select(chapter.runs["published"], dataset=dataset)):
+        stars = {"marker": "*", "s": 120, "color": "black", "zorder": 4}
+        panels.axes_dict[tables.PRINTED].scatter(full_size["q"], full_size["test_loss"], **stars)
+        caption += " The stars are our test losses at the published size."
+    alt = f"Training and test loss over Q on {title}, for more heads and more encoders."
+    chapter.figure(name, panels, caption, alt, tables.beside_printed(dataset, mine, full_size))
     if mine.empty:
         small = {"cub200": "cub50"}.get(dataset, dataset)
         scale, chosen = ("book", small) if small in grid.REDUCED else ("paper", dataset)
         chapter.not_run(f"{title} at the {scale} scale", scale=scale, datasets=[chosen])
 
 
-# %% tags=["hide-input"]
-show(
-    "figure_3_2",
-    "mnist",
-    """On digits, the dissertation reports that too few encoders hurt much more than too few heads:
-    the curve for the encoders climbs steeply on the right.""",
-)
+show("figure_3_2", "mnist")
+
+# %% [markdown]
+# On digits, the dissertation reports that too few encoders hurt much more than too few heads: the
+# curve for the encoders climbs steeply on the right.
 
 # %% tags=["hide-input"]
-show(
-    "figure_3_3",
-    "cifar100",
-    """On CIFAR-100, it reports that training and test loss agree from about $Q = 4$, and part
-    below $Q = 1$. Again encoders matter more than heads.""",
-)
+show("figure_3_3", "cifar100")
 
 # %% tags=["hide-input"]
-if len(objects := tables.networks(chapter.runs, "cifar100").query("long")):
+if len(objects := tables.networks(chapter.runs, "cifar100")):
     deeper = select(tables.means(objects), heads=grid.FIXED).set_index("encoders")
-    fit, test = deeper["train_loss"], deeper["test_loss"]
     chapter.conclude(
-        f"""Our larger networks do fit better. On plain images the training loss falls from
-        {fit.iloc[0]:.2f} with one encoder to {fit.min():.2f} with {fit.idxmin()}, though it is back
-        at {fit.iloc[-1]:.2f} with {fit.index[-1]}. But we train on a fifth of the images, and the
-        networks overfit sooner than the published ones: along this curve, the smallest has the
-        lowest test loss.""",
-        provided=fit.min() < fit.iloc[-1] < fit.iloc[0] and test.idxmin() == 1,
+        """On CIFAR-100, the published training and test losses agree from about $Q = 4$, and part
+        below $Q = 1$. Ours part much sooner, because we train on a fifth of the images. More
+        encoders do fit those images better, but the smallest network has the lowest test loss.""",
+        provided=deeper["train_loss"].idxmax() == deeper["test_loss"].idxmin() == 1,
     )
 
 # %% tags=["hide-input"]
-show(
-    "figure_3_4",
-    "cub200",
-    """On the birds of CUB, it finds heads as useful as encoders, and suggests that a bird's
-    surroundings help to name it. We have 50 species instead of 200, so our losses are lower.""",
-)
+show("figure_3_4", "cub200")
+
+# %% [markdown]
+# On the birds of CUB, the dissertation finds heads as useful as encoders, and suggests that a
+# bird's surroundings help to name it. We have 50 species instead of 200, so our losses are lower.
 
 # %% tags=["hide-input"]
-show(
-    "figure_3_5",
-    "places365",
-    """On places, both cross-sections follow one curve, so only the number of parameters matters.
-    The test loss lies below the training loss throughout.""",
-)
+show("figure_3_5", "places365")
+
+# %% [markdown]
+# On places, both cross-sections follow one curve, so only the number of parameters matters. The
+# test loss lies below the training loss throughout.
 
 # %% tags=["hide-input"]
-show(
-    "figure_3_6",
-    "imagenet",
-    """On ImageNet, the test loss is again the lower one. The dissertation reports that the number
-    of heads has little effect.""",
-)
+show("figure_3_6", "imagenet")
+
+# %% [markdown]
+# On ImageNet, the test loss is again the lower one. The dissertation reports that the number of
+# heads has little effect.
 
 # %% tags=["hide-input"]
 if chapter.parameters.pictures:
@@ -337,45 +311,31 @@ if chapter.parameters.pictures:
 # %% [markdown]
 # ## Which pays better?
 #
-# The answer could turn on the starting weights, which the text does not give. Our figures start as
-# today's Keras does. Keras 2.9, from 2022, drew smaller queries, keys and values, so each encoder
-# disturbed its input less at first. We train the two compared networks from that start too.
+# We compare the right ends of the two curves: four heads in one encoder, against one head in each
+# of four encoders. The answer could turn on the starting weights, which the text does not give. So
+# we try those of today's Keras, and the smaller ones that Keras 2.9 drew in 2022.
 
 # %% tags=["hide-input"]
-shown, costs = tables.table_3_b(chapter.runs)
-if len(shown):
-    caption = (
-        "The cost of the exchange in both losses. Above 1, encoders are worth more than heads. The "
-        "published points are model-read. Ours are named by their start, and are geometric means "
-        "over the seeds with 95% intervals."
-    )
-    chapter.table("table_3_b", shown, caption, costs)
-else:
-    chapter.not_run("The comparison of the two starts", scale="book", size="long")
+exchange = tables.table_3_b(chapter.runs)
+caption = (
+    "The loss with four heads over the loss with four encoders. Above 1, encoders are worth more. "
+    "Our rows are named by their starting weights, and have 95% intervals over the seeds."
+)
+chapter.table("table_3_b", exchange, caption)
 
 # %% tags=["hide-input"]
-rows = select(costs, dataset="mnist", loss="test_loss")
-if len(rows) == 3:
-    by_source = rows.set_index("runs")
-    today, older, theirs = (by_source.loc[name] for name in (*tables.STARTS.values(), "published"))
+if len(chapter.runs["older"]):
+    mine = exchange[exchange["runs"].isin(tables.STARTS.values())].set_index("data")
+    test, fit = (mine[loss].map(lambda e: e.value) for loss in ("test", "training, as trained"))
     chapter.conclude(
-        """On MNIST, encoders lead from both starts, though by less than in the published points.
-        The lead is certain from the older start. From today's, the seeds differ too much to
-        say.""",
-        provided=today["low"] < 1.05 < older["low"]
-        and 1.05 < today["value"] < older["value"] < theirs["value"],
-    )
-
-# %% tags=["hide-input"]
-if len(rows := select(costs, dataset="cifar100")):
-    cost = rows.pivot(index="runs", columns="loss", values="value")
-    mine = cost.drop("published")
-    chapter.conclude(
-        """On CIFAR-100, encoders fit the training images better than heads from either start, by
-        nearly the published margin. On the test images their lead is gone, because our deeper
-        network overfits. The published one hardly does, so these runs cannot decide claim 3.c.""",
-        provided=mine["running_loss"].between(1.1, cost.loc["published", "running_loss"]).all()
-        and (mine["test_loss"] < 1.05).all(),
+        """On digits, encoders lead from both starts, though by less than in the published points.
+        On birds, heads do. On CIFAR-100, encoders fit the training images better, but that lead is
+        gone on the test images, because our deeper network overfits. The published one hardly
+        does, so our subset cannot decide there.""",
+        provided=(test.filter(like="MNIST") > 1.05).all()
+        and (test.filter(like="CUB") < 1).all()
+        and (fit.filter(like="CIFAR") > 1.1).all()
+        and (test.filter(like="CIFAR") < 1.05).all(),
     )
 
 # %% [markdown]
@@ -402,55 +362,27 @@ style.legend(panels, columns=3)
 chapter.figure(
     "figure_3_b",
     panels,
-    "The gap between test and training, a point for each network that trained for 100 epochs. "
-    f"Claim 3.b expects no point in the corner right of Q = 4 and above {claims.CLOSE}.",
+    "The gap between test and training, with a point for each network. The rule of thumb expects "
+    f"no point right of Q = 4 and above {claims.CLOSE}.",
     "The ratio of test loss to training loss falls as the determination ratio grows.",
     gaps,
 )
 
 # %% tags=["hide-input"]
-if len(wider := chapter.runs["wider"]):
-    birds = gaps[(gaps["runs"] == "ours") & (gaps["dataset"] == "cub200")]
-    near, far = (birds[birds["q"].between(*ends)]["gap"] for ends in ((4, 6), (6, np.inf)))
-    fits = select(wider, heads=4).groupby("encoders")["train_loss"].mean()
+worst = gaps.query("q > 4").groupby(["runs", "dataset"])["gap"].max()
+if len(chapter.runs["wider"]) and ("ours", "cifar100") in worst:
+    theirs, mine = worst[tables.PRINTED], worst["ours"]
     chapter.conclude(
-        f"""On our birds the gap closes as $Q$ grows, so the ratio is a good guide. But just above
-        $Q = 4$ the test loss is still {near.min():.2f} to {near.max():.2f} times the training
-        loss. From $Q = 6$ on, where the published birds lie, it is at most {far.max():.2f} times.
-        Our birds are a smaller task than any in the dissertation, so this says only that no one
-        threshold suits every task.
-
-        At the greater width, more encoders do lower the training loss. The cost of the exchange
-        hardly moves, to {geometric(tables.exchange(wider))}.""",
-        provided=near.min() > far.max() and fits.is_monotonic_decreasing,
+        f"""The gap closes as $Q$ grows, so the ratio is a good guide. The threshold is another
+        matter. Above $Q = 4$, our test loss reaches {mine["cub200"]:.2f} times the training loss on
+        birds and {mine["cifar100"]:.2f} times on CIFAR-100. Those tasks are smaller than the
+        author's, whose points on them keep the rule. So two problems with the same $Q$ can overfit
+        very differently. One of his own points breaks the rule too: on MNIST, the network with one
+        encoder has a ratio of {theirs["mnist"]:.2f} (model-read).""",
+        provided=theirs[["cub200", "cifar100"]].max()
+        <= claims.CLOSE
+        < min(mine["cub200"], mine["cifar100"], theirs["mnist"]),
     )
-
-# %% tags=["hide-input"]
-above_four = select(gaps, dataset="cifar100").query("q > 4").groupby("runs")["gap"].max()
-if "ours" in above_four:
-    theirs = above_four.drop("ours").item()
-    chapter.conclude(
-        f"""On CIFAR-100 the published points keep the rule: above $Q = 4$, their test loss is at
-        most {theirs:.2f} times the training loss. Ours reach {above_four["ours"]:.2f} times, with
-        fewer and smaller images and narrower networks. That casts no doubt on the published points.
-        It shows that two problems with the same $Q$ can overfit very differently.""",
-        provided=theirs <= claims.CLOSE < above_four["ours"],
-    )
-
-# %% tags=["hide-input"]
-largest = select(gaps, dataset="mnist").query("q < 1")
-if "ours" in set(largest["runs"]):
-    chapter.conclude(
-        """Digits err the other way. Even just below $Q = 1$, the test loss stays under the loss as
-        trained, in the published points and in ours.""",
-        provided=(largest["gap"] < 1).all(),
-    )
-
-# %% [markdown]
-# ## Verdicts
-
-# %% tags=["hide-input"]
-chapter.verdicts()
 
 # %% [markdown]
 # ## Why would the test loss be the lower one?
@@ -475,6 +407,12 @@ chapter.conclude(
     for them this remains a suggestion.""",
     provided=below_as_trained > below_plain and not ours["published"].any(),
 )
+
+# %% [markdown]
+# ## Verdicts
+
+# %% tags=["hide-input"]
+chapter.verdicts()
 
 # %% [markdown]
 # ## Exercises
@@ -515,9 +453,8 @@ for name in ("mnist", "cifar100", "cub200", "places365", "imagenet"):
 # secondorder build 03_attention -p pictures my_pictures
 # ```
 #
-# By default the `book` scale shows the shipped runs of 100 epochs. If you set `seeds`, `epochs` or
-# a variation, it trains for fewer epochs unless you add `-p size long`. The `paper` scale is the
-# published grid. [Long image runs](images.md) gives the commands for a CPU and for a GPU.
+# The `paper` scale is the published grid. [Long image runs](images.md) gives the commands for a CPU
+# and for a GPU.
 
 # %% tags=["hide-input"]
 chapter.cost()

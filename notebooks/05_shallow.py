@@ -23,29 +23,25 @@ workers = None
 scheduler = None
 data_dir = None  # the folder with the image data
 datasets = None  # out of mnist, cifar10
-parts = None  # out of depth, filters, ratio (Figures 5.3 to 5.5), table (Table 5.2), cg, rates
-size = None  # at the book scale: short, quarter, half or published
+parts = None  # out of depth, filters, ratio (Figures 5.3 to 5.5), table (Table 5.2), between, cg
 seeds = None  # a number of seeds, or a list of them
 epochs = None  # passes over the training images
+examples = None  # the number of training images
 # Each of the following makes a variation, which gives no verdict on the dissertation.
-kernel = None  # the kernel's side at full size, from 1 to 32
+kernel = None  # the kernel's side, from 1 to 32
 activation = None  # relu or sigmoid
 rate = None  # RMSprop's learning rate, above 0
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
-from secondorder.report import stats
-from secondorder.studies.shallow import prediction, reports, tables
+from secondorder.studies.shallow import grid, tables
 
 chapter = Chapter("shallow", globals())
 chapter.answer(
-    """**At the published size, a small network does about as well side by side as in a stack. The
-    rest is still open.** With one filter in each layer, the two layouts end level on CIFAR-10 and
-    close together on MNIST, on one seed each. With many filters, on a scaled-down CIFAR-10, the
-    stack learns its training images almost by heart and then fails on new ones, while the shallow
-    network does neither. That is most of what the dissertation reports. But where we can check our
-    scaled-down model against full-size runs, it misses them, so it decides no claim.""",
-    {f"5.{letter}": "undecided" for letter in "abcdefg"},
+    """**With one filter in each layer, a network does about as well side by side as in a stack.**
+    The two end level on CIFAR-10 and close together on MNIST, on one seed each. The wider networks,
+    in which the dissertation sees the stack overfit, are not recorded yet.""",
+    {"5.a": "undecided", "5.c": "not run"},
 )
 
 # %% [markdown]
@@ -62,17 +58,22 @@ chapter.answer(
 # \end{aligned}
 # $$ (expansion)
 #
-# The first two terms describe a network in which every layer sees the input itself. We call that
-# the *parallel* layout, and the stack the *sequential* one. Both have the same parameters. Here
-# each layer is a convolution with $F$ *filters*, or output channels, and a square *kernel* of
-# weights.
+# This is also why residual connections keep gradients alive. On its way back through a plain
+# stack, the gradient is multiplied by each layer's matrix of derivatives. If each halves it, twenty
+# layers leave a millionth. In a residual stack each factor is $I$ plus that matrix, so the product
+# starts with the term $I$, which carries the gradient to every layer at full size.
+#
+# The first two terms of the expansion describe a network in which every layer sees the input
+# itself. We call that the *parallel* layout, and the stack the *sequential* one. Both have the same
+# parameters. Here each layer is a convolution with $F$ *filters*, or output channels, and a square
+# *kernel* of weights.
 
 # %% tags=["hide-input"]
 from secondorder.models.residual import Residual
 from secondorder.report import diagram, style
 
 for name, layout in (("figure_5_1", "sequential"), ("figure_5_2", "parallel")):
-    blocks = diagram.layer_table(Residual(layout, 4, filters=8, kernel=16).build(spectral=False))
+    blocks = diagram.layer_table(Residual(layout, 4, filters=8, kernel=16).build())
     chapter.figure(
         name,
         diagram.draw(blocks, style.LAYOUT_COLORS[layout]),
@@ -206,252 +207,242 @@ plt.show()
 # After three passes over the images, or *epochs*, both networks are still learning, and the lead of
 # one says little. The dissertation compares them after 100.
 #
-# ## Scale models
-#
-# The published runs took 79 days on GPUs. Fewer epochs would be cheaper, but would remove the
-# overfitting that this chapter is about. So we shrink the problem and keep the training. A
-# *quarter-size model* divides the image side and the kernel by four, and the number of images and
-# the batch by sixteen. The epochs, the steps, the rate, the layers and the filters stay.
-#
-# A scale model also keeps the *determination ratio* $Q = MK/P$ of [Chapter 3](03_attention.ipynb),
-# which sets $M$ outputs on each of $K$ training images against $P$ parameters: $K$ and $P$ both
-# fall about sixteenfold. Below $Q = 1$ a network has enough parameters to learn its images by
-# heart.
-
-# %% tags=["hide-input"]
-shown, built = tables.table_5_1()
-caption = "Determination ratios with 16 layers, counted from the built models."
-chapter.table("table_5_1", shown, caption, built)
-
-# %% tags=["hide-input"]
-say(
-    f"""Our networks have the printed ratios, except that the printed last row is cut off and not
-    rounded. $Q$ falls below 1 between 8 and 16 filters.
-
-    A scale model has fewer and coarser images, so [claim 5.h](#claim-5-h) asks whether it predicts
-    the full-size runs. Where neither exists yet, we show *short runs* of a few hundred
-    steps, against about 10,000 in the dissertation. **Short runs decide no claim.** These are the
-    runs behind this page:
-
-    {tables.inventory(chapter.runs)}"""
-)
-
-# %% [markdown]
 # ## The published figures
 #
-# Each figure shows the losses at the end of training, with 16 × 16 kernels at full size. The text
-# does not name the activation; we use ReLU. It prints no numbers for its curves, so all the panels
-# below are ours, and the list under each figure compares them with what the text says. Where
-# there are several seeds, a line is their mean and a band spans them.
+# The full experiment has images of 32 × 32 pixels, kernels of 16 × 16 and batches of 512. It trains
+# on all 60,000 digits or all 50,000 photographs, and so do we. The text does not name the figures'
+# activation; we use ReLU. It prints no numbers for its curves, so the curves below are ours. A grey
+# band marks a network that is not recorded.
 
 # %%
+import matplotlib.pyplot as plt
+
 from secondorder.report import style
-from secondorder.studies.shallow import tables
 
 
-def plot(losses, x, label):
+def plot(losses, x, ticks, label):
     panels = sns.relplot(
         losses,
         x=x,
         y="loss",
         hue=list(losses["layout"]),
         style=list(losses["images"]),
-        col="panel",
+        col=losses["dataset"].map(images.NAMES),
         **{"kind": "line", "markers": True, "errorbar": ("pi", 100), "height": 3.4, "aspect": 1.1},
         palette=style.LAYOUT_COLORS,
-        col_wrap=min(2, losses["panel"].nunique()),
         facet_kws={"sharey": False},
     )
-    ticks = sorted(set(losses[x]))
-    names = [f"{tick:g}" if tick >= 1 else f"1/{1 / tick:g}" for tick in ticks]
-    panels.set(xscale="log", yscale="log").set(xticks=ticks)
-    panels.set(xticklabels=[*map(np.format_float_positional, ticks)] if x == "rate" else names)
+    half_step = (ticks[1] / ticks[0]) ** 0.5
+    for name, axis in panels.axes_dict.items():
+        drawn = losses[losses["dataset"].map(images.NAMES) == name]
+        for tick in set(ticks) - set(drawn[x]):
+            axis.axvspan(tick / half_step, tick * half_step, color="0.92", linewidth=0, zorder=0)
+    panels.set(xscale="log", xlim=(ticks[0] / half_step, ticks[-1] * half_step))
+    names = [f"1/{1 / tick:g}" if x == "ratio" and tick < 1 else f"{tick:g}" for tick in ticks]
+    panels.set(xticks=ticks, xticklabels=names).tick_params(which="minor", bottom=False)
     panels.set_titles("{col_name}").set_axis_labels(label, "cross-entropy")
     style.legend(panels, columns=2)
     return panels
 
 
 # %% tags=["hide-input"]
-def show(name, part, label, title):
-    if (runs := chapter.runs[part]).empty:
-        return chapter.not_run(tables.ITEMS[part], scale="book", parts=[part])
-    losses, first = tables.losses(runs), runs.iloc[0]
-    title = title.format(layers=first["depth"], size=first["depth"] * first["filters"])
-    alt = f"Training and validation loss of both layouts over the {label}."
-    chapter.figure(
-        name, plot(losses, part, label), f"{title}. {tables.describe(runs)}", alt, losses
+def show(name, part, label, caption):
+    runs = chapter.runs[part]
+    if len(runs):
+        planned = pd.DataFrame(grid.USUAL | network for network in grid.FIGURES[part])
+        ticks = list(planned.assign(ratio=planned["depth"] / planned["filters"])[part])
+        alt = f"Training and validation loss of both layouts over the {label}."
+        losses = tables.losses(runs)
+        chapter.figure(name, plot(losses, part, ticks, label), caption, alt, losses)
+    if not chapter.parameters.quick and tables.whole_panels(runs, part).empty:
+        chapter.not_run(f"the whole of {tables.ITEMS[part]}", scale="paper", parts=[part])
+
+
+show("figure_5_3", "depth", "number of layers C", "Loss over depth, with one filter.")
+
+# %% tags=["hide-input"]
+if len(ratios := tables.pairs(chapter.runs["depth"])):
+    apart = (ratios["val_loss"] - 1).abs().groupby(ratios["dataset"]).max()
+    chapter.conclude(
+        f"""More layers help both layouts alike, as the dissertation reports. Their validation
+        losses differ by at most {apart.min():.0%} on CIFAR-10 and {apart.max():.0%} on MNIST. The
+        text has the parallel layout slightly ahead on MNIST. In our runs it leads there only with
+        32 layers.""",
+        provided=apart.idxmin() == "cifar10"
+        and list(ratios.query("dataset == 'mnist' and val_loss < 1")["depth"]) == [32],
     )
-    say(reports.beside_ours(part, runs))
-
-
-show("figure_5_3", "depth", "number of layers C", "Loss over depth, with one filter")
 
 # %% [markdown]
-# The difference between the layouts is easier to see as a ratio.
-
-# %%
-import matplotlib.pyplot as plt
-
-pairs = tables.pairs(tables.sized(chapter.runs["depth"]))
-if len(pairs):
-    look = {"hue": "panel", "palette": "Dark2", "marker": "o", "errorbar": ("pi", 100)}
-    axis = sns.lineplot(pairs, x="depth", y="val_loss", **look)
-    axis.axhline(1, color="black", linewidth=0.8)
-    axis.set(xscale="log", xlabel="number of layers C", ylabel="parallel / sequential")
-    axis.set_xticks(depths := sorted(set(pairs["depth"])), depths)
-    style.legend(axis, columns=2)
-    chapter.figure(
-        "figure_5_b",
-        axis,
-        "The parallel layout's validation loss over the sequential one's, in the runs of Figure "
-        "5.3. Below 1 the parallel layout is better. A band spans the seeds.",
-        "The ratio of the two layouts' validation losses over depth, near a line at 1.",
-        pairs,
-    )
+# One filter leaves the networks too few parameters to overfit. The *determination ratio*
+# $Q = MK/P$ of [Chapter 3](03_attention.ipynb) measures that: it sets $M$ outputs on each of $K$
+# training images against $P$ parameters. Below $Q = 1$ a network has enough parameters to learn its
+# images by heart.
 
 # %% tags=["hide-input"]
-shown, agreement = prediction.table_5_c(chapter.runs)
-if len(shown):
-    chapter.table(
-        "table_5_c",
-        shown,
-        "How well the scale models predict the full-size runs of Figure 5.3. A perfect model has 1 "
-        "in every column. The brackets are 95% intervals over the model's seeds. A row without "
-        "them has one seed. The rows at higher rates are a control.",
-        agreement,
-    )
-
-# %% tags=["hide-input"]
-models = stats.select(agreement, size="quarter")
-if models["dataset"].nunique() == 2:
-    by_rate, objects = (
-        stats.select(models, dataset=name).pivot(index="rate", columns="measure", values="value")
-        for name in ("mnist", "cifar10")
-    )
-    chapter.conclude(
-        f"""**The quarter-size model is a poor guide.** It ranks the networks differently on both
-        data sets. At full size, more layers help both layouts. In the model they help the parallel
-        one only, so the model flatters that layout. Its validation losses are
-        {objects["level"].iloc[0]:.1f} times the full-size ones on CIFAR-10, and
-        {by_rate["level"].iloc[0]:.1f} times on MNIST.
-
-        Its layers have fewer weights, so the published rate might just be too slow for them. But on
-        MNIST, {by_rate.index[-1] / by_rate.index[0]:g} times the rate repairs neither the ranking
-        of the validation losses nor the ratio of the layouts. We therefore show the quarter-size
-        runs below as illustrations, and let them decide nothing.""",
-        provided=len(by_rate) > 1
-        and (pd.concat([by_rate, objects])["val_loss"] < 0.8).all()
-        and (by_rate["layouts"] < 1 / 1.1).all()
-        and (objects["layouts"] < 1).all(),
-    )
-
-# %% tags=["hide-input"]
-half = stats.select(agreement, size="half").query("rate == 1e-4")
-if half["dataset"].nunique() == 2:
-    half = half.pivot(index="dataset", columns="measure", values=["value", "n"])
-    ranks = half["value"][list(tables.LOSSES)].stack()
-    chapter.conclude(
-        f"""The half-size model comes closer. On its one seed, the rank correlations are
-        {ranks.min():.2f} to {ranks.max():.2f}, where we ask for 0.8. Its mean ratio of the layouts
-        is within 10% of the full-size one, though on MNIST only because its errors at few and at
-        many layers cancel. We have not run the other figures at that size.""",
-        provided=ranks.between(0.6, 0.8).all()
-        and half["value", "layouts"].between(1 / 1.1, 1).all()
-        and (half["n"] == 1).all(axis=None),
-    )
-
-# %% tags=["hide-input"]
-show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with {layers} layers")
-
-# %% tags=["hide-input"]
-series = stats.select(tables.largest(chapter.runs["filters"]), dataset="cifar10", filters=32)
-if len(series) and "short" not in set(series["size"]):
-    widest = series.groupby("layout")[["train_loss", "val_loss"]].mean()
-    deep, shallow = widest.loc["sequential"], widest.loc["parallel"]
-    chapter.conclude(
-        f"""Look at the right end of the CIFAR-10 panel. The sequential network brings its training
-        loss down to {deep["train_loss"]:.2f}, but its validation loss of {deep["val_loss"]:.2f} is
-        worse than guessing. The parallel one has the same parameters, and ends at
-        {shallow["train_loss"]:.2f} and {shallow["val_loss"]:.2f}. So in this model, $Q$ alone does
-        not say how much a network overfits in 100 epochs: the layout matters too.""",
-        provided=deep["val_loss"] > np.log(10) > shallow["val_loss"],
-    )
-
-# %% tags=["hide-input"]
-show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = {size}")
+built = tables.table_5_1()
+columns = {
+    "n_filters": ("", "filters"),
+    "n_parameters_printed": ("parameters", "printed"),
+    "n_parameters_mnist": ("parameters", "ours"),
+    "printed_q_mnist": ("Q, MNIST", "printed"),
+    "q_mnist": ("Q, MNIST", "ours"),
+    "printed_q_cifar10": ("Q, CIFAR-10", "printed"),
+    "q_cifar10": ("Q, CIFAR-10", "ours"),
+}
+digits_kept = built.apply(lambda c: c.map("{:.3f}".format) if c.dtype == float else c)
+shown = pd.DataFrame({heading: digits_kept[name] for name, heading in columns.items()})
+chapter.table("table_5_1", shown, "Determination ratios with 16 layers.", built)
 
 # %% [markdown]
-# Figure 5.5 cannot separate depth from size, as the author notes. The networks on its left have
-# about 32 times the parameters of those on its right.
-#
+# Our networks have the printed ratios, except that the printed last row is cut off and not rounded.
+# $Q$ falls below 1 between 8 and 16 filters. The dissertation finds that on CIFAR-10 the validation
+# loss rises from four filters on, and most of all in the sequential layout.
+
+# %% tags=["hide-input"]
+show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with 16 layers.")
+
+# %% [markdown]
+# The next figure trades layers for filters. In the dissertation both losses rise from left to
+# right. That cannot separate depth from size, as the author notes: the networks on the left have
+# about 32 times the parameters of those on the right.
+
+# %% tags=["hide-input"]
+show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = 32.")
+
+# %% [markdown]
 # ## The published table
 #
-# Table 5.2 averages over a grid of 6,912 runs, which also varies the kernel, the activation and the
-# rate. Our long runs are a seeded random sample of that grid, with six networks in each interval of
-# $Q$. A quarter-size model can have only the kernels 4, 8 and 16, which four divides. Elsewhere the
-# text says that its tables use the rate 0.0001 alone, so we give both means.
+# Table 5.2 averages over a grid of 6,912 runs, which took 79 days on GPUs. It also varies the
+# kernel, the activation and the learning rate. The text counts five of its eight validation losses
+# as wins for the parallel layout. That is about what tossing a coin would give, so we do not judge
+# it.
 
 # %% tags=["hide-input"]
-shown, means = tables.table_5_2(chapter.runs["table"])
-caption = (
-    "Mean losses in each interval of Q. The accuracy is a mean over all the rates that were run. "
-    + tables.describe(tables.largest(chapter.runs["table"]))
+means = tables.table_5_2(in_table := chapter.runs["table"])
+ends = zip(means["q_lower"], means["q_upper"], strict=True)
+shown = {
+    ("", "data"): means["dataset"].map(images.NAMES),
+    ("", "layout"): means["layout"],
+    ("", "Q"): [f"{low:g} to {high:g}".replace("inf", "∞") for low, high in ends],
+}
+for column, split in tables.LOSSES.items():
+    shown[split, "printed"] = means[f"printed_{column}"].map("{:.5f}".format, na_action="ignore")
+    shown[split, "ours"] = means[column]
+chapter.table(
+    "table_5_2",
+    pd.DataFrame(shown | {("", "our runs"): means["runs"]}),
+    f"Mean losses in each interval of Q. Ours are over {len(in_table):,} of the 6,912 runs.",
+    means.assign(dataset=means["dataset"].str.upper()).rename(columns={"layout": "architecture"}),
 )
-chapter.table("table_5_2", shown, caption.strip(), means)
-say(reports.beside_our_table(chapter.runs["table"]))
 
 # %% tags=["hide-input"]
-usual = stats.select(tables.sized(chapter.runs["table"]), size="quarter", rate=1e-4)
-if len(usual):
-    share = (usual["activation"] == "sigmoid").mean()
-    accuracy = usual.groupby(["dataset", "activation"])["val_accuracy"].mean().unstack()
+caption = "The settings of Table 5.2 that our runs cover."
+chapter.table("table_5_a", tables.coverage(in_table), caption, runs=in_table)
+
+# %% tags=["hide-input"]
+if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
+    relative = ours["val_loss"] / ours["printed_val_loss"]
     chapter.conclude(
-        f"""By chance, {share:.0%} of our sampled networks have sigmoid units, against half of the
-        grid. At the rate 0.0001 they learn less than those with ReLU, which may be one reason why
-        our gaps are so much smaller than the printed ones.""",
-        provided=share > 0.6 and (accuracy["sigmoid"] < accuracy["relu"]).all(),
+        f"""Where we have runs, our validation losses are {relative.min():.2f} to
+        {relative.max():.2f} times the printed ones. Ours come from a corner of the grid, so a
+        closer match would be luck.""",
+        provided=len(in_table) < 691,
     )
 
 # %% [markdown]
 # ## Does the learning rate matter?
 #
-# The text reports that its four rates changed the results only marginally. A scale model might be
-# more sensitive than the real thing, so we also train one pair of Figure 5.3 at full size and at
-# every rate. It has two layers, which makes it the cheapest pair whose layouts differ.
+# The text reports that its four rates had only a marginal effect on the results. That can mean the
+# losses, or the comparison of the layouts.
 
 # %% tags=["hide-input"]
-if len(rated := tables.at_several_rates(chapter.runs)):
+if len(rated := tables.at_every(in_table, "rate")):
     chapter.figure(
-        "figure_5_c",
-        plot(losses := tables.losses_by_rate(rated), "rate", "learning rate"),
-        f"Loss over the learning rate, after 100 epochs on {tables.seeds_in_words(rated)}. A panel "
-        "that names no number of layers has the means over all the networks of Table 5.2.",
+        "figure_5_b",
+        plot(losses := tables.losses(rated), "rate", sorted(grid.TABLE["rate"]), "learning rate"),
+        "Loss over the learning rate, for the networks that have all four rates.",
         "Training and validation loss of both layouts over four learning rates.",
         losses,
     )
-else:
-    chapter.not_run("The pair at every rate", scale="book", size="published", parts=["rates"])
+    level = rated.groupby(["dataset", "rate"])["val_loss"].mean().groupby("dataset")
+    span = level.max() / level.min()
+    chapter.conclude(
+        f"""We have all four rates for two layers of one filter. On MNIST the rate does change the
+        loss: the worst gives {span.max():.1f} times the validation loss of the best. But the two
+        layouts move together, so the comparison between them hardly depends on it.""",
+        {"5.e": "fails"},
+        provided=span.idxmax() == "mnist"
+        and len(rated.groupby(["depth", "filters"])) == 1
+        and tables.pairs(rated)["val_loss"].between(0.85, 1.15).all(),
+    )
+
+# %% [markdown]
+# ## Why do the layouts tie?
+#
+# The dissertation comes to the parallel layout by dropping the products from the expansion. Perhaps
+# the layouts tie because a trained stack makes little use of those products. To find out, we let
+# layer $i$ see the input plus a share $\lambda$ of the earlier layers' outputs $o_j$:
+#
+# $$
+# o_i = L_i \Big( x + \lambda \sum_{j < i} o_j \Big) , \qquad y = x + \sum_i o_i .
+# $$ (coupling)
+#
+# So $\lambda = 0$ is the parallel layout, and $\lambda = 1$ the sequential one. We train at each
+# $\lambda$. Then we keep the weights, set $\lambda$ to 0, and measure the loss again.
 
 # %% tags=["hide-input"]
-pair = stats.select(rated, size="published", depth=2)
-if pair["dataset"].nunique() == 2 and "quarter" in set(rated["size"]):
-    level = rated.groupby(["size", "dataset", "rate"])["val_loss"].mean().unstack()
-    span = level.max(axis=1) / level.min(axis=1)
-    apart = tables.pairs(pair)["val_loss"]
-    chapter.conclude(
-        f"""**On MNIST the rate matters at full size too.** The pair's worst rate gives
-        {span["published", "mnist"]:.1f} times the validation loss of its best. On CIFAR-10 it is
-        only {span["published", "cifar10"]:.2f} times, against {span["quarter", "cifar10"]:.1f} in
-        the scale model, whose larger networks overfit at high rates.
-
-        The comparison of the layouts moves much less. At any one rate, the pair's parallel
-        validation loss is {apart.min():.2f} to {apart.max():.2f} times the sequential one. If that
-        comparison is the result that the text has in mind, the pair bears it out. One small pair
-        on one seed cannot speak for the grid, so [claim 5.e](#claim-5-e) stays undecided.""",
-        {"5.e": "undecided"},
-        provided=span["published", "mnist"] > 2 > 1.25 > span["published", "cifar10"]
-        and apart.between(0.85, 1.15).all(),
+between = tables.couplings(chapter.runs["between"])
+if between["coupling"].any():
+    kinds = {"val_loss": "as trained", "truncated_loss": "with the products dropped"}
+    tidy = between.melt(["dataset", "coupling"], list(kinds), "network", "loss")
+    panels = sns.relplot(
+        tidy,
+        x="coupling",
+        y="loss",
+        hue=(names := list(tidy["network"].map(kinds))),
+        style=names,
+        col=tidy["dataset"].map(images.NAMES),
+        **{"kind": "line", "markers": True, "errorbar": ("pi", 100), "height": 3.4, "aspect": 1.1},
+        palette=[style.BLUE, style.VERMILION],
+        facet_kws={"sharey": False},
     )
+    panels.set(xticks=[0, 0.25, 0.5, 0.75, 1]).set_titles("{col_name}")
+    panels.set_axis_labels("λ in training", "validation loss")
+    style.legend(panels, columns=2)
+    chapter.figure(
+        "figure_5_c",
+        panels,
+        "From the parallel layout to the sequential one, with 16 layers of one filter.",
+        "The validation loss over lambda, as trained and with the products dropped.",
+        between,
+    )
+else:
+    chapter.not_run("the networks between the layouts", scale="paper", parts=["between"])
+
+# %% [markdown]
+# ## Would a second-order method separate them?
+#
+# The dissertation ends with that question. We try the conjugate gradient (CG) on small networks.
+# For equal cost, CG gets one gradient on all the images for each epoch of mini-batch RMSprop.
+
+# %% tags=["hide-input"]
+if len(rivals := chapter.runs["cg"]):
+    found, run = tables.layout_ratios(rivals), rivals.iloc[0]
+    chapter.table(
+        "table_5_b",
+        found.replace({"dataset": images.NAMES, "method": style.NAMES}),
+        f"The parallel layout's loss over the sequential one's, with {run['depth']} layers of one "
+        f"filter, after {run['epochs']} epochs on only {run['examples']:,} images. The brackets "
+        "are 95% intervals over the seeds.",
+    )
+    estimates = found.set_index("method")[list(tables.LOSSES.values())].stack()
+    apart = estimates.map(lambda e: e.low > 1 or e.high < 1).groupby("method").sum()
+    chapter.conclude(
+        "These runs give no sign that CG tells the layouts apart more clearly than RMSprop does.",
+        provided=apart["cg"] <= apart["rmsprop"],
+    )
+else:
+    chapter.not_run("CG against RMSprop", scale="book", parts=["cg"])
 
 # %% [markdown]
 # ## Verdicts
@@ -460,75 +451,19 @@ if pair["dataset"].nunique() == 2 and "quarter" in set(rated["size"]):
 chapter.verdicts()
 
 # %% [markdown]
-# ## What the dissertation only proposes
-#
-# Its conclusion asks whether a second-order optimiser would separate the layouts more clearly. We
-# try the conjugate gradient (CG) on small networks. For equal cost, CG gets one gradient on all the
-# images for each epoch of mini-batch RMSprop.
-
-# %% tags=["hide-input"]
-if len(rivals := chapter.runs["cg"]):
-    means, run = tables.method_means(rivals), rivals.iloc[0]
-    shown = means.assign(val_accuracy=means["val_accuracy"].map("{:.0%}".format))
-    names = {column: f"{split} loss" for column, split in tables.LOSSES.items()}
-    chapter.table(
-        "table_5_a",
-        shown.rename(
-            index=images.NAMES | style.NAMES, columns=names | {"val_accuracy": "accuracy"}
-        ),
-        f"CG against RMSprop with {run['depth']} layers of one filter, after {run['epochs']} "
-        f"epochs on {run['examples']:,} images. Losses are geometric means over "
-        f"{tables.seeds_in_words(rivals)}, and the accuracy is on the validation images.",
-        means,
-    )
-else:
-    chapter.not_run("CG against RMSprop", scale="book", parts=["cg"])
-
-# %% tags=["hide-input"]
-if len(rivals):
-    by_method = means.groupby(["dataset", "method"])[list(tables.LOSSES)].mean()
-    ratio = by_method.xs("cg", level="method") / by_method.xs("rmsprop", level="method")
-    chapter.conclude(
-        """On both data sets CG fits the training images worse than RMSprop, and the validation
-        images better. Neither method stops early or has a penalty, so the one that fits better
-        overfits more.""",
-        provided=(ratio["train_loss"] > 1).all() and (ratio["val_loss"] < 1).all(),
-    )
-
-# %% tags=["hide-input"]
-if rivals["seed"].nunique() >= stats.LEAST_SEEDS:
-    estimates = tables.layout_ratios(rivals)
-    gaps = pd.DataFrame(map(vars, estimates), estimates.index).reset_index()
-    chapter.table(
-        "table_5_b",
-        estimates.map(str).unstack(sort=False).rename(index=images.NAMES | style.NAMES),
-        "The parallel layout's loss over the sequential one's, in the same runs. Geometric means "
-        "over the seeds, with 95% intervals.",
-        gaps,
-        runs=rivals,
-    )
-    apart = ((gaps["low"] > 1) | (gaps["high"] < 1)).groupby(gaps["method"]).sum()
-    chapter.conclude(
-        f"""These runs give no sign that CG tells the layouts apart more clearly. Of the
-        {len(gaps) // 2} intervals under each method, {apart["cg"] or "none"} exclude 1 under CG and
-        {apart["rmsprop"] or "none"} under RMSprop.""",
-        provided=apart["cg"] <= apart["rmsprop"],
-    )
-
-# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
-# Does a scale model really keep $Q$? Compute it for CIFAR-10's 50,000 images and 16 layers of 16
-# filters, at full, half and quarter size.
+# Table 5.1 jumps from 8 filters to 16. With 16 layers on CIFAR-10's 50,000 images, what is the
+# least number of filters at which $Q$ falls below 1?
 
 # %% tags=["solution"]
-for k in (1, 2, 4):
-    model = Residual("parallel", depth=16, filters=16, kernel=16 // k, channels=3, side=32 // k)
-    print(f"1/{k} size: Q = {10 * (50_000 // k**2) / model.parameters:.3f}")
+for filters in range(8, 12):
+    model = Residual("parallel", depth=16, filters=filters, kernel=16, channels=3)
+    print(f"{filters} filters: Q = {10 * 50_000 / model.parameters:.2f}")
 
 # %% [markdown] tags=["solution"]
-# It does, nearly. Only the biases and the first map do not shrink, and they are few.
+# Ten. The convolutions' parameters grow with the square of the filters.
 
 # %% [markdown] tags=["exercise"]
 # Without an activation, the parallel layout gains nothing from more layers. Show that the four
@@ -547,18 +482,17 @@ print(np.allclose(single(digit), terms[1]))
 # %% [markdown]
 # ## Run it yourself
 #
-# MNIST and CIFAR-10 download on first use; see [Data](data.md). By default the `book` scale shows
-# the long runs that are shipped. If you set `seeds`, `epochs` or a variation, it makes short runs
-# unless you also give a `size`. These commands train Figure 5.5 as a quarter-size model with
-# sigmoid units, and show it:
+# MNIST and CIFAR-10 download on first use; see [Data](data.md). These commands train Figure 5.5 for
+# two epochs on 5,000 images, which takes a few minutes, and show it:
 #
 # ```console
-# secondorder run shallow -p size quarter -p parts ratio -p activation sigmoid
-# secondorder build 5 -p size quarter -p parts ratio -p activation sigmoid
+# secondorder run shallow -p parts ratio -p epochs 2 -p examples 5000
+# secondorder build 5 -p parts ratio -p epochs 2 -p examples 5000
 # ```
 #
-# The `paper` scale is the whole published grid. [Long image runs](images.md) lists the runs that
-# this page still lacks, and the commands for a GPU.
+# Such a run shows how the experiment works, but shrinking it can mislead. Short training removes
+# the overfitting that this chapter is about, and fewer images lower $Q$. So a reduced run decides
+# no claim. [Long image runs](images.md) has the commands for the published size.
 
 # %% tags=["hide-input"]
 chapter.cost()

@@ -5,9 +5,8 @@ import pytest
 from visible import experiment
 
 from secondorder.runs.spec import Context
-from secondorder.studies import published
 from secondorder.studies.attention import determination, grid, tables
-from secondorder.studies.attention.claims import claims
+from secondorder.studies.attention.claims import claims, printed
 from secondorder.studies.study import Study
 
 
@@ -29,7 +28,7 @@ def test_the_simulated_regression_has_the_closed_form_errors():
 
 @pytest.mark.parametrize("id", ["3.c", "3.d", "3.e"])
 def test_the_rules_find_the_printed_conclusions_in_the_published_points(id):
-    assert finding(id, published.attention()).face_value == "holds"
+    assert finding(id, printed()).face_value == "holds"
 
 
 def test_our_means_stand_beside_the_published_point_of_the_same_network():
@@ -43,89 +42,88 @@ def test_our_means_stand_beside_the_published_point_of_the_same_network():
         train_loss=1,
         test_accuracy=1,
     )
-    table = tables.beside_printed("mnist", runs).set_index(tables.SHAPE)
+    table = tables.beside_printed("mnist", runs, runs.head(0)).set_index(tables.SHAPE)
     assert table.loc[(4, 1), ["printed_test_loss", "test_loss"]].tolist() == [0.469, 2]
     assert len(table) == 7 and table["test_loss"].count() == 1
 
 
-def invented(size):
-    """Frames for the grid of this size, in which the test loss nears 1 as Q grows."""
-    parts = Study("attention", {"scale": "book", "size": size}).grid
+def invented(**given):
+    """Frames for a grid, in which the test loss nears 1 as Q grows."""
+    parts = Study("attention", {"scale": "book"} | given).grid
+    parts["published"] = [grid.published_run("cifar100", *shape) for shape in grid.COMPARED]
     runs = pd.DataFrame(
         spec.fields() | {"q": spec.q, "part": part} for part in parts for spec in parts[part]
     )
-    runs = runs.assign(test_accuracy=0.9, train_loss=1, running_loss=1)
+    runs = runs.assign(test_accuracy=0.9, train_loss=1, running_loss=1, key="k")
     runs["test_loss"] = (1 + 0.001 * runs["seed"]) * (1 + 0.3 / runs["q"])
-    return {part: runs[runs["part"] == part].copy() for part in parts}
+    found = {part: runs[runs["part"] == part].copy() for part in parts}
+    return found | {"published": runs.head(0), "spare": found["published"]}
 
 
-@pytest.mark.parametrize("size, verdict", [("short", "undecided"), ("long", "holds")])
-def test_only_runs_of_100_epochs_decide(size, verdict):
-    runs = invented(size)
+@pytest.mark.parametrize("epochs, verdict", [(99, "undecided"), (100, "holds")])
+def test_only_runs_of_100_epochs_decide(epochs, verdict):
+    runs = invented(epochs=epochs, seeds=3)
     assert finding("3.b", runs).verdict == verdict
-    for part in ("networks", "older"):
-        runs[part]["test_loss"] /= runs[part]["encoders"]
+    runs["networks"]["test_loss"] /= runs["networks"]["encoders"]
     assert finding("3.c", runs).verdict == verdict
 
 
+def test_a_gap_below_q_1_counts_only_if_it_is_wider_than_elsewhere():
+    runs = invented(seeds=3)
+    runs["networks"]["test_loss"] = 2 + 0.001 * runs["networks"]["seed"]
+    assert finding("3.b", runs).verdict == "fails"
+
+
 def test_an_exchange_that_pays_from_one_start_only_depends_on_the_start():
-    runs = invented("long")
+    runs = invented()
     runs["older"]["test_loss"] /= runs["older"]["encoders"]
     found = finding("3.c", runs)
     assert found.verdict == "depends"
     assert any("Keras 2.9" in row.part and row.outcome == "holds" for row in found.rows)
-    _, numbers = tables.table_3_b({part: rows.assign(key="k") for part, rows in runs.items()})
-    costs = numbers.query("loss == 'test_loss'").set_index(["runs", "dataset"])["value"]
-    assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3)
-    assert costs["published", "mnist"] == pytest.approx(0.469 / 0.147)
+    costs = tables.table_3_b(runs).set_index(["runs", "data"])["test"].map(lambda e: e.value)
+    assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3, 0.01)
+    assert costs[tables.PRINTED, "MNIST"] == pytest.approx(0.469 / 0.147)
 
 
 @pytest.mark.parametrize("training_loss, verdict", [(1, "fails"), (0.8, "undecided")])
 def test_reduced_runs_that_overfit_do_not_judge_the_exchange(training_loss, verdict):
-    runs = {
-        part: rows.assign(running_loss=training_loss) for part, rows in invented("long").items()
-    }
+    runs = {part: rows.assign(running_loss=training_loss) for part, rows in invented().items()}
     assert finding("3.c", runs).verdict == verdict
 
 
-def test_the_book_takes_up_the_older_start_once_all_its_seeds_are_shipped(monkeypatch):
-    given = {"scale": "book", "datasets": "mnist"}
-    older = Study("attention", given | {"size": "long"}).grid["older"]
-    assert len(older) == 6
-    for shipped, expected in ((older[:-1], []), (older, older)):
-        monkeypatch.setattr(grid, "shipped_keys", lambda _, runs=shipped: {r.key for r in runs})
-        assert list(Study("attention", given).grid["older"]) == expected
+@pytest.mark.parametrize(
+    "with_heads, outcome", [(1.2, "holds"), (1.07, "undecided"), (0.9, "fails")]
+)
+def test_the_pair_at_the_published_size_decides_in_place_of_the_subset(with_heads, outcome):
+    runs = {part: rows.assign(running_loss=0.5) for part, rows in invented().items()}
+    losses = [with_heads, 1.0]
+    runs["published"] = runs["spare"].assign(test_loss=losses, running_loss=losses)
+    rows = [row for row in finding("3.c", runs).rows if "CIFAR-100" in row.part]
+    assert [row.outcome for row in rows] == [outcome]
+    rows = [row for row in finding("3.b", runs).rows if "Q > 4 on CIFAR-100" in row.part]
+    assert [row.outcome for row in rows] == ["holds", "holds"]
 
 
 def test_the_wider_networks_test_the_rule_of_thumb_too():
-    runs = invented("long")
+    runs = invented()
     runs["wider"]["test_loss"] *= 1.5
     rows = finding("3.b", runs).rows
     assert {row.outcome for row in rows if "wider" in row.part[0]} == {"fails"}
 
 
-def test_the_long_runs_have_about_the_published_ratios():
-    for run in Study("attention", {"scale": "book", "size": "long"}).grid["networks"]:
+def test_the_books_runs_have_about_the_published_ratios():
+    for run in Study("attention", {"scale": "book"}).grid["networks"]:
         dataset = tables.STANDS_FOR.get(run.dataset, run.dataset)
         assert 2 / 3 < run.q / grid.published_run(dataset, run.heads, run.encoders).q < 3 / 2
 
 
-def test_the_book_takes_up_each_seed_once_its_long_runs_are_shipped(monkeypatch):
-    given = {"scale": "book", "datasets": "cub50"}
-    short, long = (
-        {run.key: run for run in Study("attention", given | {"size": size}).grid["networks"]}
-        for size in ("short", "long")
-    )
-    first = [key for key, run in long.items() if run.seed == 0]
-    further = [key for key in long if key not in first]
-    assert (len(first), len(further)) == (7, 4)
-    for shipped, expected in (
-        (first[1:] + further, short),
-        (first + further[:1], first),
-        (long, long),
-    ):
-        monkeypatch.setattr(grid, "shipped_keys", lambda _, keys=shipped: set(keys))
-        assert list(Study("attention", given).specs) == list(expected)
+def test_the_book_shows_what_is_shipped_and_other_seeds_ask_for_every_network(monkeypatch):
+    given = {"scale": "book", "datasets": "cifar100"}
+    asked = Study("attention", given | {"seeds": [5]}).specs
+    full_size = grid.published_run("cifar100", heads=1, encoders=4).key
+    monkeypatch.setattr(grid, "shipped_keys", lambda _: {*asked, full_size})
+    shown = Study("attention", given).specs
+    assert len(asked) == 11 and len(shown) == 3 and full_size in shown
 
 
 def test_a_variation_reaches_every_run_and_the_usual_rate_keeps_the_keys():

@@ -9,7 +9,6 @@ from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from pydantic.dataclasses import dataclass
 
 from secondorder import paths
@@ -22,9 +21,6 @@ from secondorder.runs.store import Store
 from secondorder.studies import parameters as p
 from secondorder.studies.learners import Batch, Learner
 from secondorder.studies.training import VERIFIED_STEPS
-
-TOO_SHORT = "The runs are too short to decide it."
-LONG_SEEDS = range(3)  # the seeds on which the book looks for shipped long runs
 
 
 class Dataset(StrEnum):
@@ -46,12 +42,12 @@ class ImageParameters(p.Parameters):
 
     @property
     def reducing(self) -> dict[str, Any]:
-        return {"epochs": self.epochs} if self.epochs else {}
+        return {name: v for name, v in self.overrides.items() if name in ("epochs", "examples")}
 
     @property
     def as_shipped(self) -> bool:
-        """Whether the grid is the book's own, which takes up the long runs that are shipped."""
-        return self.scale == "book" and not (self.seeds or self.epochs or self.variation)
+        """Whether the grid is the book's own, which shows the runs that are shipped."""
+        return self.scale == "book" and not (self.seeds or self.reducing or self.variation)
 
 
 def shipped_keys(study: str) -> Set[str]:
@@ -154,13 +150,3 @@ class ImageRun(Spec):
             {"step": steps, "loss": losses},
             (earlier[0], earlier[1]),
         )
-
-
-def steps(run: pd.Series) -> int:
-    """The mini-batch steps of the run in this row of a frame."""
-    return int(run["epochs"] * math.ceil(run["examples"] / run["batch"]))
-
-
-def seeds_in_words(runs: pd.DataFrame) -> str:
-    count = runs["seed"].nunique()
-    return {1: "one seed", 2: "two seeds", 3: "three seeds"}.get(count, f"{count} seeds")

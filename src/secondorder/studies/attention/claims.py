@@ -1,7 +1,6 @@
 """Chapter 3's claims."""
 
 from collections.abc import Callable
-from functools import partial
 
 import pandas as pd
 
@@ -22,30 +21,37 @@ from secondorder.report.verdict import (
 )
 from secondorder.studies import published
 from secondorder.studies.attention import determination
-from secondorder.studies.attention.grid import FIXED, PUBLISHED
+from secondorder.studies.attention.grid import COMPARED, FIXED, PUBLISHED
 from secondorder.studies.attention.tables import (
     SHAPE,
-    STANDS_FOR,
+    Parts,
     by_start,
     compared_gap,
     exchange,
     networks,
 )
-from secondorder.studies.images import TOO_SHORT
 from secondorder.studies.study import Runs
 
-claims = Claims(published.attention)
+
+def printed() -> dict[str, pd.DataFrame]:
+    """The published points, without our controls."""
+    points = published.attention()["networks"]
+    return {"networks": points} | dict.fromkeys(("wider", "older", "published"), points.head(0))
+
+
+claims = Claims(printed)
 CLOSE = 1.1  # a test loss up to this many times the training loss shows no overfitting
 Rule = Callable[[pd.DataFrame], Finding]
-TRAINING_LOSSES = {"the loss as trained": "running_loss", "the loss on plain images": "train_loss"}
+# The factors by which one seed must clear a bound. On our CIFAR-100, seeds stray by up to 2%.
+MARGIN, FULL_SIZE_MARGIN = 1.3, 1.05
 
 
-def _on(runs: Runs, dataset: str, rule: Rule) -> Finding:
+def _on(runs: Parts, dataset: str, rule: Rule) -> Finding:
     """Apply a rule to one data set, if its networks were trained to the end and learned."""
     if (found := networks(runs, dataset)).empty:
         return not_run()
     if not found["long"].all():
-        return undecided(TOO_SHORT)
+        return undecided("The runs are too short to decide it.")
     if not found["learned"].any():
         return undecided("No network learned.")
     return rule(found)
@@ -60,12 +66,23 @@ def _finding(runs: pd.DataFrame, tests: list[Comparison]) -> Finding:
     return every(tests, reduced=not runs["published"].all())
 
 
-def _gaps(runs: pd.DataFrame, column: str, chosen: pd.Series) -> dict[str, Estimate]:
-    """Each chosen network's test loss over its training loss."""
-    gap = runs["test_loss"] / runs[column]
+def _deciding(runs: Runs, dataset: str) -> Parts:
+    """The two compared networks at the published size if there are both, and else all the runs."""
+    pair = select(runs["published"], dataset=dataset)
+    if len(pair) < len(COMPARED):
+        return runs
+    return {"networks": pair, "older": pair.head(0)}
+
+
+def _margin(runs: pd.DataFrame) -> float:
+    return FULL_SIZE_MARGIN if runs["published"].all() else MARGIN
+
+
+def _gaps(runs: pd.DataFrame) -> dict[str, Estimate]:
+    """Each network's test loss over its loss as trained."""
     return {
-        f"test/training loss with h = {heads}, t = {encoders}": geometric(gap[group.index])
-        for (heads, encoders), group in runs[chosen].groupby(SHAPE)
+        f"test/training, h = {h}, t = {t}": geometric(group["test_loss"] / group["running_loss"])
+        for (h, t), group in runs.groupby(SHAPE)
     }
 
 
@@ -94,63 +111,57 @@ def _formulas(runs: Runs) -> Finding:
     id="3.b",
     statement="With Q > 4 the test loss stays near the training loss. On CIFAR-100, a "
     "considerable gap opens below Q = 1.",
-    rule="The test loss is at most 1.1 times the training loss for every network with Q > 4, and "
-    "more than that for those with Q < 1. The text does not say whether its training loss is on "
-    "augmented images, so both are tried. One seed must clear the bound by 30%.",
+    rule="The test loss is at most 1.1 times the loss as trained for every network with Q > 4. "
+    "Below Q = 1 that ratio exceeds all those above Q = 4. Only the loss on augmented images can "
+    "lie above the test loss, as the published one often does. One seed must clear a bound by 30%, "
+    "or by 5% at the published size.",
     section="§3.4.2, §3.5",
     shown_in=("figure_3_b", "figure_3_2", "figure_3_3", "figure_3_4"),
     rule_set_after_runs=True,
     also_judge_printed=True,
     verdict="partly",
-    evidence="Our reduced runs have a gap below Q = 1, but they also have one above Q = 4.",
+    evidence="Q > 4 is enough on our digits, but on our subset of CIFAR-100 the test loss still "
+    "reaches {max[Q > 4 on CIFAR-100]:.2f} times the training loss.",
 )
 def _generalises(runs: Runs) -> Finding:
-    def gap(found: pd.DataFrame, close: bool) -> Finding:
-        chosen, test = (found["q"] > 4, below) if close else (found["q"] < 1, above)
-        readings = {
-            reading: _finding(
-                found, [test(*gap, CLOSE, 1.3) for gap in _gaps(found, column, chosen).items()]
-            )
-            for reading, column in TRAINING_LOSSES.items()
-        }
-        return across(readings)
+    def closed(found: pd.DataFrame) -> Finding:
+        gaps = _gaps(found.query("q > 4")).items()
+        return _finding(found, [below(*gap, CLOSE, _margin(found)) for gap in gaps])
 
-    def name(dataset: str) -> str:
-        reduced = not networks(runs, dataset)["published"].all()
-        return "a subset of " * reduced + NAMES[dataset]
+    def opens(found: pd.DataFrame) -> Finding:
+        usual = max((gap.value for gap in _gaps(found.query("q > 4")).values()), default=CLOSE)
+        gaps = _gaps(found.query("q < 1")).items()
+        return _finding(found, [above(*gap, usual, _margin(found)) for gap in gaps])
 
     parts = {
-        f"Q > 4 on {name(dataset)}": _on(runs, dataset, partial(gap, close=True))
+        f"Q > 4 on {NAMES[dataset]}": _on(_deciding(runs, dataset), dataset, closed)
         for dataset in PUBLISHED
         if len(networks(runs, dataset))
     }
     if len(runs["wider"]):
-        wider = networks({"networks": runs["wider"]})
-        parts[f"Q > 4 on {name('cub200')}, with wider networks"] = gap(wider, close=True)
-    parts[f"Q < 1 on {name('cifar100')}"] = _on(runs, "cifar100", partial(gap, close=False))
-    return in_parts(parts)
+        parts["Q > 4 on birds, with wider networks"] = closed(networks({"networks": runs["wider"]}))
+    return in_parts(parts | {"Q < 1 on CIFAR-100": _on(runs, "cifar100", opens)})
 
 
-def _on_exchange(
-    runs: Runs, tests: Callable[[str, Estimate], list[Comparison]], *names: str
-) -> Finding:
-    """Test the cost of the exchange on each data set, from every start that it has runs for.
+def _on_exchange(runs: Runs, compare: Callable[..., Comparison], *names: str) -> Finding:
+    """Compare four heads with four encoders on each data set, from every start that has runs.
 
     Reduced runs decide nothing if they overfit, since their few images may then be the cause.
     """
 
     def from_one_start(found: pd.DataFrame) -> Finding:
-        finding = _finding(found, tests("the cost of the exchange", geometric(exchange(found))))
+        ratio = geometric(exchange(found))
+        finding = _finding(found, [compare("heads/encoders", ratio, 1.05, _margin(found))])
         if not finding.reduced or compared_gap(found) <= CLOSE:
             return finding
         return undecided("The networks overfit our few images.", finding.rows)
 
-    def rule(found: pd.DataFrame) -> Finding:
-        dataset = found["dataset"].replace(STANDS_FOR).iloc[0]
-        starts = {name: from_one_start(group) for name, group in by_start(runs, dataset).items()}
-        return across(starts) if len(starts) > 1 else from_one_start(found)
+    def on(dataset: str) -> Finding:
+        deciding = _deciding(runs, dataset)
+        starts = by_start(deciding, dataset).items()
+        return _on(deciding, dataset, lambda _: across({n: from_one_start(g) for n, g in starts}))
 
-    return _on_each(runs, rule, *names)
+    return in_parts({NAMES[dataset]: on(dataset) for dataset in names})
 
 
 @claims.add(
@@ -167,25 +178,24 @@ def _on_exchange(
     evidence="MNIST favours encoders too narrowly for three seeds, and our CIFAR-100 overfits.",
 )
 def _encoders(runs: Runs) -> Finding:
-    return _on_exchange(runs, lambda label, cost: [above(label, cost, 1.05)], "mnist", "cifar100")
+    return _on_exchange(runs, above, "mnist", "cifar100")
 
 
 @claims.add(
     id="3.d",
-    statement="On CUB and Places365, heads and encoders are worth about the same.",
-    rule="The test losses with h = 4, t = 1 and with h = 1, t = 4 are within 5%. The starts "
+    statement="On CUB and Places365, heads are as powerful as encoders.",
+    rule="The test loss with h = 4, t = 1 is under 1.05 times that with h = 1, t = 4. The starts "
     "and the condition on overfitting are those of claim 3.c.",
     section="§3.4.3, §3.4.4",
     shown_in=("figure_3_4", "figure_3_5", "table_3_b"),
     rule_set_after_runs=True,
     also_judge_printed=True,
-    verdict="undecided",
-    evidence="Our reduced runs overfit their few images, which may be the cause of any difference.",
+    verdict="partly",
+    evidence="On birds, four heads reach {min:.2f} to {max:.2f} times the loss of four encoders, "
+    "and Places365 is not run.",
 )
-def _interchangeable(runs: Runs) -> Finding:
-    return _on_exchange(
-        runs, lambda label, cost: [between(label, cost, 0.95, 1.05)], "cub200", "places365"
-    )
+def _heads_suffice(runs: Runs) -> Finding:
+    return _on_exchange(runs, below, "cub200", "places365")
 
 
 @claims.add(
@@ -198,8 +208,7 @@ def _interchangeable(runs: Runs) -> Finding:
 )
 def _easier_test(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Finding:
-        gaps = _gaps(found, "running_loss", found["q"] > 0)
-        return _finding(found, [below(*gap, 1) for gap in gaps.items()])
+        return _finding(found, [below(*gap, 1, _margin(found)) for gap in _gaps(found).items()])
 
     return _on_each(runs, rule, "places365", "imagenet")
 
@@ -221,6 +230,6 @@ def _heads(runs: Runs) -> Finding:
             for fixed in ("encoders", "heads")
         )
         ratio = geometric(over_h / over_t)
-        return _finding(found, [below("the range over h, over that over t,", ratio, 0.5)])
+        return _finding(found, [below("range over h/range over t", ratio, 0.5, MARGIN)])
 
     return _on_each(runs, rule, "imagenet")
