@@ -6,7 +6,19 @@ import sys
 
 from secondorder.runs.cluster import KEEP_MEMORY, ONE_THREAD
 
-NAMES = ("steps", "races", "folds", "tuning", "large", "convolution", "epochs", "sweeps", "compare")
+NAMES = (
+    "default",
+    "widths",
+    "steps",
+    "races",
+    "folds",
+    "tuning",
+    "large",
+    "convolution",
+    "epochs",
+    "sweeps",
+    "compare",
+)
 
 chosen = sys.argv[1:] or NAMES
 if unknown := set(chosen) - set(NAMES):

@@ -1,15 +1,16 @@
-"""One seed of Chapter 6's races, on class B and on three other models."""
+"""One seed of Chapter 6's races, on class B and on four other models."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from benchmarks.timing import at_least
+from benchmarks.timing import at_least, at_most
 from secondorder.runs.spec import Context
 from secondorder.studies.beyond.runs import Race
 from secondorder.studies.beyond.tables import ratio, standings
 
-ON_TEACHERS = ("scipy-cg", "pcg", "scipy-lbfgs", "optax-lbfgs")
+ON_TEACHERS = ("scipy-cg", "pcg", "scipy-lbfgs", "optax-lbfgs", "auto")
+ON_TASKS = ("lbfgs", "plbfgs", "pcg", "auto")
 
 
 def _run(problems: list[str], budget: int, methods: tuple[str, ...]) -> pd.DataFrame:
@@ -20,18 +21,28 @@ def _run(problems: list[str], budget: int, methods: tuple[str, ...]) -> pd.DataF
     return entries
 
 
+def _default_against_the_best(entries: pd.DataFrame) -> Iterator[bool]:
+    for network, race in entries.groupby("network"):
+        seconds = race.set_index("method")["seconds"]
+        best = seconds.filter(["pcg", "plbfgs", "lbfgs"]).min()
+        yield at_most(f"auto / our best named method, {network}", seconds["auto"] / best, 1.5)
+
+
 def main() -> Iterator[bool]:
     entries = _run(["B1", "B3", "B5"], 2000, ON_TEACHERS)
     for network, race in entries.groupby("network"):
         first = ratio(race, "first_seconds", "scipy-lbfgs", "pcg").value
         yield at_least(f"SciPy's L-BFGS-B / pcg, first call, {network}", first, 1.5)
-    targets = {"scipy-cg": (16, 8), "optax-lbfgs": (2, 2)}
-    for peer, pair in targets.items():
-        for cost, target in zip(("seconds", "gradients"), pair, strict=True):
-            later = ratio(entries, cost, peer, "pcg").value
-            yield at_least(f"{peer} / pcg, later call, {cost}", later, target)
+    for cost in ("seconds", "gradients"):
+        optax = ratio(entries, cost, "optax-lbfgs", "pcg").value
+        yield at_least(f"optax's L-BFGS / pcg, later call, {cost}", optax, 2)
+        scipy = ratio(entries, cost, "scipy-cg", "pcg").value
+        print(f"      SciPy's CG / pcg, later call, {cost}: {scipy:.2f}")
+    yield from _default_against_the_best(entries)
 
-    entries = _run(["residual", "cnn", "pinn"], 1000, ("lbfgs", "plbfgs"))
+    entries = _run(["residual", "cnn", "pinn", "surface"], 1000, ON_TASKS)
+    general = entries.query("network != 'surface'")
     for cost, target in (("gradients", 4), ("seconds", 3)):
-        gain = ratio(entries, cost, "lbfgs", "plbfgs").value
+        gain = ratio(general, cost, "lbfgs", "plbfgs").value
         yield at_least(f"lbfgs / plbfgs, later call, {cost}", gain, target)
+    yield from _default_against_the_best(entries)

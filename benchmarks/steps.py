@@ -28,7 +28,7 @@ def _cg_overhead(name: str, dtype: str) -> float:
 
     def cg() -> None:
         model.set_weights(start)
-        result = so.fit(model, x, y, max_gradients=GRADIENTS, gtol=0, jit_compile=True)
+        result = so.fit(model, x, y, "mse", "cg", max_gradients=GRADIENTS, gtol=0, jit_compile=True)
         assert result.gradients == GRADIENTS
 
     ours, theirs = in_turns(cg, bare, rounds=3)

@@ -14,6 +14,7 @@ from secondorder.optim.methods.cg import CG
 from secondorder.optim.methods.lbfgs import LBFGS
 from secondorder.optim.methods.pcg import PCG
 from secondorder.optim.methods.plbfgs import PLBFGS
+from secondorder.optim.methods.ssbroyden import SSBroyden
 from secondorder.optim.result import Progress, Result, Stop
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ __all__ = [
     "ClassicRMSprop",
     "Progress",
     "Result",
+    "SSBroyden",
     "SpectralConv2D",
     "Stop",
     "Wolfe",

@@ -13,8 +13,9 @@ from secondorder.optim.objectives.arrays import Examples
 from secondorder.optim.objectives.losses import Criterion
 from secondorder.optim.objectives.supervised import ModelObjective
 from secondorder.optim.preconditioners import estimated as probed_factors
-from secondorder.optim.preconditioners.exact import DenseFactors
+from secondorder.optim.preconditioners.exact import DenseFactors, has_exact_factors
 from secondorder.studies import peers, teachers
+from secondorder.studies.precision import runs as precision
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(90, 6))
@@ -166,3 +167,24 @@ def test_the_factors_of_a_large_embedding_are_smaller_than_its_weights():
     assert spent == 5
     assert sum(f.size for pair in factors for f in pair) < model.count_params()
     assert so.fit(model, ids, X[:, 0], method="plbfgs", max_gradients=60).loss < 1e-4
+
+
+def objective_of(stack, rows):
+    x, y = (np.ones((rows, n), "float32") for n in (stack.sizes[0], stack.sizes[-1]))
+    return ModelObjective(stack.build("float32"), Criterion.of("mse"), Examples(x, y, []))
+
+
+@pytest.mark.parametrize("method", [so.PCG(), so.PLBFGS()])
+@pytest.mark.parametrize("sizes", [(8000, 8, 1), (20, 4000, 1), (5, 900, 900, 1)])
+def test_the_factors_of_a_wide_layer_are_smaller_than_the_weights(method, sizes):
+    objective = objective_of(Stack(sizes), 50)
+    objective.prepare(True)
+    factors, _ = method.preconditioner(objective).refresh(objective.start, 2)
+    assert sum(np.size(f) for pair in factors for f in pair) < Stack(sizes).parameters
+
+
+def test_the_widest_recorded_runs_keep_their_exact_factors():
+    for stack in (precision.network("4mio", 5), teachers.network("C1"), Stack((784, 48, 10))):
+        objective = objective_of(stack, precision.rows(stack))
+        objective.prepare(True)
+        assert has_exact_factors(objective)

@@ -40,7 +40,7 @@ def test_a_network_written_for_jax_is_the_keras_one(name):
     ("method", "name"), [("levenberg-marquardt", "pinn"), ("optax-lbfgs", "A1"), ("kfac", "A1")]
 )
 def test_a_peer_starts_from_our_loss_and_keeps_to_its_budget(method, name):
-    if not runs.is_installed(method):
+    if runs.missing_peers((method,)):
         pytest.skip("This peer needs the bench extra.")
     problem = tasks.problem(name, 0)
     steps = jax_peers.prepare(method, name, problem)

@@ -21,9 +21,13 @@ class Method(StrEnum):
     UNLIMITED_PCG = "unlimited-pcg"  # without a limit on its moves, which is Chapter 4's "pcg"
     LBFGS = "lbfgs"
     PLBFGS = "plbfgs"
+    SSBROYDEN = "ssbroyden"
+    AUTO = "auto"
     SCIPY_CG = "scipy-cg"
     SCIPY_LBFGS = "scipy-lbfgs"
     OPTAX_LBFGS = "optax-lbfgs"
+    ADAM_LBFGS = "adam-lbfgs"
+    ADAM_SSBROYDEN = "adam-ssbroyden"
     KFAC = "kfac"
     LEVENBERG_MARQUARDT = "levenberg-marquardt"
 

@@ -11,6 +11,7 @@ _CLASSES = {
     "pcg": "pcg:PCG",
     "lbfgs": "lbfgs:LBFGS",
     "plbfgs": "plbfgs:PLBFGS",
+    "ssbroyden": "ssbroyden:SSBroyden",
 }
 METHODS: dict[str, Descent] = {
     name: resolve_name(f"{__name__}.{place}")() for name, place in _CLASSES.items()

@@ -45,8 +45,9 @@ class PCG(Descent[_Predicted]):
     Args:
         damping: Each factor gains this many times its mean diagonal.
         refresh: The factors are computed again after this many iterations.
-        exact: Compute the factors of a plain stack of Dense layers from its layers. Otherwise, and
-            for every other model, they are estimated as :class:`PLBFGS` does.
+        exact: Compute the factors of a plain stack of Dense layers from its layers. Otherwise
+            they are estimated as :class:`PLBFGS` does. So they are for every other model, and
+            where a layer is so wide that its factor would far outgrow the weights.
         max_move: Wolfe's search first tries a move of at most this share of the weights' length,
             because a blind leap can land where units are saturated. ``None`` sets no limit.
     """
@@ -65,10 +66,11 @@ class PCG(Descent[_Predicted]):
 
     def preconditioner(self, objective: Objective) -> Preconditioner:
         from secondorder.optim.preconditioners.estimated import ProbedFactors
-        from secondorder.optim.preconditioners.exact import dense_factors
+        from secondorder.optim.preconditioners.exact import DenseFactors, has_exact_factors
 
-        exact = dense_factors(objective, self.damping, self.refresh) if self.exact else None
-        return exact or ProbedFactors(objective, self.damping, self.refresh)
+        if self.exact and has_exact_factors(objective):
+            return DenseFactors(objective, self.damping, self.refresh)
+        return ProbedFactors(objective, self.damping, self.refresh)
 
     def start(self, gradient: Tensor) -> _Predicted:
         zeros, zero = ops.full(gradient, 0, gradient.shape), ops.full(gradient, 0)

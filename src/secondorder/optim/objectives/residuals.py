@@ -27,6 +27,10 @@ def functions_inlined(inlined: bool) -> Iterator[None]:
         tf.config.run_functions_eagerly(before)
 
 
+def _tanh(x: Tensor) -> Tensor:
+    return tf.raw_ops.Tanh(x=x)
+
+
 class ResidualObjective(NetworkObjective):
     def __init__(self, model: keras.Model, residuals: Residuals) -> None:
         super().__init__(model)
@@ -36,6 +40,14 @@ class ResidualObjective(NetworkObjective):
         # A graph that the user's own tf.function keeps would read the model's stored weights.
         with functions_inlined(True):
             return tf.nest.flatten(self._function())
+
+    def _overrides(self) -> Iterator[tuple[object, str, object]]:
+        yield from super()._overrides()
+        # TensorFlow's float64 tanh has a custom gradient, whose own derivatives double the time of
+        # an equation's gradient. The plain operation has the same values.
+        for layer in self._layers:
+            if getattr(layer, "activation", None) is keras.activations.tanh:
+                yield layer, "activation", _tanh
 
     def check_graph(self, traced: Any, function: object = None) -> None:
         super().check_graph(traced, self._function)

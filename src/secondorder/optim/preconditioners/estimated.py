@@ -14,15 +14,20 @@ import tensorflow as tf
 from secondorder.optim.objectives.function import Layout, Objective
 from secondorder.optim.objectives.network import NetworkObjective
 from secondorder.optim.ops import Tensor
-from secondorder.optim.preconditioners.kronecker import Factors, Kronecker, damped_inverse
+from secondorder.optim.preconditioners.kronecker import (
+    Factors,
+    Kronecker,
+    damped_inverse,
+    is_affordable,
+)
 
 # `make bench ONLY=tuning` shows the problems that these were chosen on.
 FIRST_PROBES, ITERATIONS_A_PROBE = 8, 5
 HALF_LIFE = 20  # of the sums, in iterations
 FLOOR = 0.03
-# A factor is a full matrix if it is small, or if it is at most so many times as large as its
-# weights, up to a largest side. Otherwise only its diagonal is kept.
-SMALL_SIDE, MOST_TIMES, LARGEST_SIDE = 128, 16, 1024
+# A factor is a full matrix up to the first side, and only a diagonal past the second. Between
+# them it is full if it is affordable.
+SMALL_SIDE, LARGEST_SIDE = 128, 1024
 
 
 def _groups(layout: Layout) -> tuple[tuple[int, ...], ...]:
@@ -36,10 +41,9 @@ def _groups(layout: Layout) -> tuple[tuple[int, ...], ...]:
     return tuple(groups)
 
 
-def _moment(g: np.ndarray) -> np.ndarray:
+def _moment(g: np.ndarray, rows: int) -> np.ndarray:
     """G Gᵀ, or its diagonal."""
-    side, other = g.shape
-    full = side <= SMALL_SIDE or side <= min(MOST_TIMES * other, LARGEST_SIDE)
+    full = len(g) <= SMALL_SIDE or (len(g) <= LARGEST_SIDE and is_affordable(len(g), g.size, rows))
     return g @ g.T if full else np.einsum("ij,ij->i", g, g)
 
 
@@ -54,21 +58,30 @@ def _damped_inverse(moment: np.ndarray, damping: float) -> np.ndarray:
 
 
 class ProbedFactors:
-    def __init__(self, objective: Objective, damping: float, every: int) -> None:
+    """Running sums of the probes' moments, renewed every so many iterations ``until`` the last."""
+
+    def __init__(
+        self, objective: Objective, damping: float, every: int, until: float = math.inf
+    ) -> None:
         if not isinstance(objective, NetworkObjective):
             raise ValueError(
                 "A preconditioned method needs a Keras model: use fit or fit_residuals, or the "
                 "method 'cg' or 'lbfgs'."
             )
         self.damping, self.every, self.dtype = damping, every, objective.dtype
+        self.rows, self._iterations_left = objective.rows, until
+        self._factors: Factors = []
         self.kronecker = Kronecker(objective.layout, _groups(objective.layout))
         self._probe = objective.on_arrays("probe", tf.constant(0))
         self._made = 0  # probes so far, which is the next one's seed
         blank = self.kronecker.matrices(np.zeros(sum(objective.layout.sizes)))
-        self._sums = [[_moment(g), _moment(g.T)] for g in blank]
+        self._sums = [[_moment(g, self.rows), _moment(g.T, self.rows)] for g in blank]
         self._sizes = [g.size for g in blank]
 
     def refresh(self, x: Tensor, allowed: int) -> tuple[Factors, int]:
+        if self._iterations_left < 0:
+            return self._factors, 0
+        self._iterations_left -= self.every
         due = math.ceil(self.every / ITERATIONS_A_PROBE) if self._made else FIRST_PROBES
         probes = min(due, FIRST_PROBES, allowed)
         kept = 0.5 ** (self.every / HALF_LIFE) if probes else 1
@@ -77,12 +90,13 @@ class ProbedFactors:
             gradient = np.asarray(self._probe(x, np.int32(seed))[0], "float64")
             if np.isfinite(gradient @ gradient):
                 for pair, g in zip(self._sums, self.kronecker.matrices(gradient), strict=True):
-                    pair[0] += _moment(g)
-                    pair[1] += _moment(g.T)
+                    pair[0] += _moment(g, self.rows)
+                    pair[1] += _moment(g.T, self.rows)
         self._made += probes
-        return self._factors(), probes
+        self._factors = self._invert()
+        return self._factors, probes
 
-    def _factors(self) -> Factors:
+    def _invert(self) -> Factors:
         # A group's level is its mean curvature. The floor bounds the steps of a group that has
         # next to no effect yet, such as the layers behind a kernel of zeros.
         levels = np.array([_trace(a) for a, _ in self._sums]) / self._sizes

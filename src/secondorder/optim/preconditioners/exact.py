@@ -8,7 +8,7 @@ the recursion of Botev, Ritter and Barber's KFRA (2017).
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import tensorflow as tf
@@ -19,12 +19,21 @@ from secondorder.optim.objectives.network import floatx
 from secondorder.optim.objectives.stack import NotAStack, dense_stack
 from secondorder.optim.objectives.supervised import Data, ModelObjective, sum_over_chunks
 from secondorder.optim.ops import Tensor
-from secondorder.optim.preconditioners.kronecker import Factors, Kronecker, damped_inverse
+from secondorder.optim.preconditioners.kronecker import (
+    Factors,
+    Kronecker,
+    damped_inverse,
+    is_affordable,
+)
 
 Name = tuple[str, int]  # of a factor: "a" or "s", and its layer
+# Up to these sides a factor takes milliseconds. The first layer's A is inverted only once.
+SMALL_SIDE, SMALL_FIRST_SIDE = 256, 1024
 
 
 class DenseFactors:
+    """The factors of all layers, computed anew after ``every`` iterations."""
+
     def __init__(self, objective: ModelObjective, damping: float, every: int) -> None:
         self.objective, self.damping, self.every = objective, damping, every
         self.leading, self.blocks = dense_stack(objective.model)
@@ -37,15 +46,13 @@ class DenseFactors:
         groups = {i: tuple(s for s in slots if s is not None) for i, slots in enumerate(self.slots)}
         self.trained = [i for i, group in groups.items() if group]
         self.kronecker = Kronecker(objective.layout, tuple(groups[i] for i in self.trained))
-        if sum(map(len, groups.values())) != len(position):
-            raise NotAStack("it has weights outside its Dense layers")
         names = [(kind, i) for i in self.trained for kind in "as"]
         names = [name for name in names if name != ("s", len(self.blocks) - 1)]
         # The first layer's inputs never change, so its A⁻¹ is computed once.
         self._once = [name for name in names if name == ("a", 0)]
         self._changing = [name for name in names if name != ("a", 0)]
         self._first, self._later = map(self._inverses, (self._once, self._changing))
-        self._found: dict[Name, Tensor] = {}
+        self._inverted: dict[Name, Tensor] = {}
 
     def _inverses(self, names: list[Name]) -> Callable[[Tensor], Sequence[Tensor]]:
         """Never compiled: on a CPU a plain graph's Cholesky kernels beat XLA's."""
@@ -117,18 +124,25 @@ class DenseFactors:
         ]
 
     def refresh(self, x: Tensor, allowed: int) -> tuple[Factors, int]:
-        found = self._found
-        if not found:
-            found.update(zip(self._once, self._first(x), strict=True))
-        found.update(zip(self._changing, self._later(x), strict=True))
-        return [(found["a", i], found.get(("s", i))) for i in self.trained], 0
+        inverses = self._inverted
+        if not inverses:
+            inverses.update(zip(self._once, self._first(x), strict=True))
+        inverses.update(zip(self._changing, self._later(x), strict=True))
+        return [(inverses["a", i], inverses.get(("s", i))) for i in self.trained], 0
 
 
-def dense_factors(objective: Objective, damping: float, every: int) -> DenseFactors | None:
-    """The exact factors, if the objective is a Dense stack on a table."""
+def has_exact_factors(objective: Objective) -> TypeGuard[ModelObjective]:
+    """Whether the objective is a Dense stack on a table, and all its factors are affordable."""
     if not isinstance(objective, ModelObjective):
-        return None
+        return False
     try:
-        return DenseFactors(objective, damping, every)
+        layers = [block.dense for block in dense_stack(objective.model)[1]]
     except NotAStack:
-        return None
+        return False
+    own = sum(len(layer.trainable_variables) for layer in layers)
+    sides, weights = [layer.kernel.shape[0] for layer in layers], sum(objective.layout.sizes)
+    return own == len(objective.layout.sizes) and all(
+        side <= (SMALL_SIDE if i else SMALL_FIRST_SIDE)
+        or is_affordable(side, weights, objective.rows)
+        for i, side in enumerate(sides)
+    )

@@ -17,6 +17,14 @@ from secondorder.optim.ops import Tensor
 
 # A⁻¹ and S⁻¹ for each group. A vector stands for a diagonal matrix, and None for the identity.
 Factors = list[tuple[Tensor | None, Tensor | None]]
+# Limits on a full factor. They keep its memory within a multiple of the weights', and the time to
+# invert and apply it within a multiple of a gradient's, however wide a layer is.
+MOST_TIMES_THE_WEIGHTS, MOST_TIMES_THE_ROWS = 16, 4
+
+
+def is_affordable(side: int, weights: int, rows: int) -> bool:
+    """Whether a full factor with this side is in proportion to the weights and the data."""
+    return side**2 <= MOST_TIMES_THE_WEIGHTS * weights and side <= MOST_TIMES_THE_ROWS * rows
 
 
 def damped_inverse(matrix: Tensor, damping: float) -> Tensor:

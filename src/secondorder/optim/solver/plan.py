@@ -17,6 +17,7 @@ from secondorder.optim.objectives.network import NetworkObjective, floatx
 from secondorder.optim.objectives.residuals import functions_inlined
 from secondorder.optim.objectives.supervised import ModelObjective
 from secondorder.optim.result import Result
+from secondorder.optim.solver.auto import choose_method
 from secondorder.optim.solver.callbacks import Callback, KerasCallbacks
 from secondorder.optim.solver.descent import descent_loop
 from secondorder.optim.solver.driver import Run
@@ -56,7 +57,7 @@ class Plan:
 
     def _choose_method(self, objective: Objective) -> Any:
         if not objective.is_random:
-            return self.method or METHODS[choose_method(objective, self.budget)]
+            return self.method or METHODS[choose_method(objective)]
         if self.search or isinstance(self.method, Descent):
             raise ValueError(
                 "The loss draws random numbers, as Dropout does, but a line search needs the same "
@@ -94,16 +95,6 @@ class Plan:
             with loops as loop:
                 run = Run(objective, loop, preconditioner, budget, evaluate, self.began)
                 return run.finish(name, theirs, self.callback, self.progress)
-
-
-def choose_method(objective: Objective, budget: Budget) -> str:
-    return (
-        "pcg"
-        if isinstance(objective, ModelObjective)
-        else "plbfgs"
-        if isinstance(objective, NetworkObjective)
-        else "lbfgs"
-    )
 
 
 def _method(method: Method) -> Descent | keras.optimizers.Optimizer | None:

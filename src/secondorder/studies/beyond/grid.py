@@ -8,6 +8,7 @@ from secondorder.studies import parameters as p
 from secondorder.studies.beyond.held_out import Dataset, HeldOutRun
 from secondorder.studies.beyond.runs import ON_JAX, OURS, AdamRun, Race
 from secondorder.studies.beyond.tasks import Task
+from secondorder.studies.beyond.timed import SECONDS, TimedRace
 from secondorder.studies.methods import Method
 from secondorder.studies.study import Grid
 from secondorder.studies.teachers import PUBLISHED_BUDGET, PUBLISHED_CLASSES
@@ -66,6 +67,12 @@ def grid(given: Parameters) -> Grid:
         "tasks": [
             Race(task, seed, budget // 2, entrants(task, ON_TASKS), whole=True)
             for task, seed in product([Task.PINN] if quick else Task, seeds)
+        ],
+        "timed": [
+            TimedRace(problem, seed, seconds)
+            for seed in seeds
+            for problem, seconds in SECONDS.items()
+            if given.scale is p.Scale.PAPER
         ],
         "adam": [
             AdamRun(network, seeds[0], budget, rate)

@@ -67,10 +67,6 @@ class HeldOutRun(Spec):
         return f"{self.method} on {self.dataset}"
 
     @property
-    def compilation_key(self) -> object:
-        return replace(self, seed=0)
-
-    @property
     def rtol(self) -> float:
         return 10 * training.RTOL["float32"]
 

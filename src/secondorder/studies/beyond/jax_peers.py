@@ -5,8 +5,9 @@ They need the ``bench`` extra, so import this module only when one of them runs.
 
 import importlib
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -14,16 +15,23 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy.linalg
+import scipy.optimize
 from jax.flatten_util import ravel_pytree
 
 from secondorder.models.dense import Weights
-from secondorder.studies.beyond.tasks import Problem, Task
+from secondorder.optim.methods.ssbroyden import InverseHessian
+from secondorder.studies.beyond.problem import Problem
+from secondorder.studies.beyond.tasks import Task
 from secondorder.studies.methods import Method
+from secondorder.studies.peers import Gradient, flatten
 
 JACOBIAN_COST = 10  # what an iteration of Levenberg-Marquardt takes from a budget of gradients
+# 300 steps beat 100 and 1,000 on a function that no race uses.
+ADAM_STEPS, ADAM_RATE, LBFGS_MEMORY = 300, 0.01, 50
 Forward = Callable[[Any, Any], Any]
-# A peer yields the gradients that it has used and its loss: at the start, and after each iteration.
-Steps = Iterator[tuple[int, float]]
+Report = Callable[[float, Any], bool]  # gets the loss and the weights, and returns true to stop
+# A peer yields its gradients so far, its loss and its weights, at the start and after each step.
+Steps = Iterator[tuple[int, float, Any]]
 
 
 def load(module: str) -> Any:
@@ -51,18 +59,9 @@ def _residual(weights: Any, x: Any) -> Any:
     return z @ weights[-2] + weights[-1]
 
 
-def _convolutional(weights: Any, x: Any) -> Any:
-    axes = ("NHWC", "HWIO", "NHWC")
-    for kernel, bias in (weights[:2], weights[2:4]):
-        x = jax.lax.conv_general_dilated(x, kernel, (2, 2), "VALID", dimension_numbers=axes)
-        x = jnp.tanh(x + bias)
-    return x.reshape(len(x), -1) @ weights[4] + weights[5]
-
-
 def forward(name: str) -> Forward:
     """A problem's network, written again for JAX."""
-    twins: dict[str, Forward] = {Task.RESIDUAL: _residual, Task.CNN: _convolutional}
-    return twins.get(name, _dense)
+    return _residual if name == Task.RESIDUAL else _dense
 
 
 def _on_device(problem: Problem, start: Weights) -> tuple[Any, Any]:
@@ -100,9 +99,9 @@ def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[
         while True:
             weights, state, (before, after, trials) = step(weights, state, batch)
             if not gradients:
-                yield 0, float(before)
+                yield 0, float(before), start
             gradients = (gradients or 1) + int(trials)
-            yield gradients, float(after)
+            yield gradients, float(after), weights
 
     return steps
 
@@ -137,41 +136,54 @@ def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Ste
             weights, state, report = optimizer.step(
                 weights, state, key, batch=batch, global_step_int=i
             )
-            yield 2 * i, float(report["loss"]) / problem.y.shape[1]  # the loss before this step
+            yield (
+                2 * i,
+                float(report["loss"]) / problem.y.shape[1],
+                weights,
+            )  # the loss is the last step's
 
     return steps
 
 
-def levenberg_marquardt(network: Forward, problem: Problem, start: Weights) -> Callable[[], Steps]:
-    """Levenberg-Marquardt for one output, with geodesic acceleration as GSL's manual defines it."""
-    first, unravel = ravel_pytree(start)
+def _terms(problem: Problem, start: Weights) -> list[tuple[Forward, Any, Any]]:
+    """Each mean square of a tanh network's problem: a function of one point, points and targets."""
+    unravel = ravel_pytree(start)[1]
 
     def value(w: Any, point: Any) -> Any:
-        return network(unravel(w), point)[0]
+        return problem.solution(jnp, point, _dense(unravel(w), point)[0])
 
-    def laplacian(w: Any, point: Any) -> Any:
-        return jnp.trace(jax.hessian(value, 1)(w, point))
+    def left_side(w: Any, point: Any) -> Any:
+        def derivative(*axes: int, at: Any = point) -> Any:
+            if not axes:
+                return value(w, at)
+            inner, along = lambda p: derivative(*axes[1:], at=p), np.eye(len(point))[axes[0]]
+            return jax.jvp(inner, [at], [along])[1]
 
-    blocks: list[tuple[Forward, Any, Any]] = [(value, problem.x, problem.y[:, 0])]
-    if problem.edge is not None:
-        blocks = [(laplacian, problem.x, problem.y[:, 0]), (value, problem.edge, 0)]
+        return problem.operator(derivative(), derivative) if problem.operator else derivative()
 
-    @jax.jit
-    def residuals(w: Any) -> Any:
-        return jnp.hstack(
-            [(jax.vmap(f, (None, 0))(w, x) - y) / len(x) ** 0.5 for f, x, y in blocks]
-        )
+    conditions = [] if problem.edge is None else [(value, problem.edge, problem.edge_values)]
+    return [(left_side, problem.x, problem.y[:, 0]), *conditions]
+
+
+def _residuals(terms: list[tuple[Forward, Any, Any]], w: Any) -> Any:
+    return jnp.hstack([(jax.vmap(f, (None, 0))(w, x) - y) / len(x) ** 0.5 for f, x, y in terms])
+
+
+def levenberg_marquardt(problem: Problem, start: Weights) -> Callable[[], Steps]:
+    """Our own Levenberg-Marquardt, with geodesic acceleration as GSL's manual defines it."""
+    first, terms = flatten(start), _terms(problem, start)
+    residuals = jax.jit(partial(_residuals, terms))
 
     @jax.jit
     def jacobian(w: Any) -> Any:
-        rows = [jax.vmap(jax.grad(f), (None, 0))(w, x) / len(x) ** 0.5 for f, x, _ in blocks]
+        rows = [jax.vmap(jax.grad(f), (None, 0))(w, x) / len(x) ** 0.5 for f, x, _ in terms]
         return jnp.vstack(rows)
 
     def steps() -> Steps:
-        w, damping, cost = np.asarray(first), 1.0, 0
+        w, damping, cost = first, 1.0, 0
         r = np.asarray(residuals(w))
         while damping < 1e12:
-            yield cost, float(r @ r)
+            yield cost, float(r @ r), w
             j, cost = np.asarray(jacobian(w)), cost + JACOBIAN_COST
             normal = j.T @ j
             while damping < 1e12:
@@ -190,16 +202,68 @@ def levenberg_marquardt(network: Forward, problem: Problem, start: Weights) -> C
     return steps
 
 
+def _ssbroyden(gradient: Gradient, w: np.ndarray, report: Report) -> None:
+    """The method as it was published: from the identity, under SciPy's line search."""
+    cached = lru_cache(2)(lambda point: gradient(np.frombuffer(point)))
+    functions = [lambda x, i=i: cached(x.tobytes())[i] for i in (0, 1)]
+    loss, old = gradient(w)
+    while True:  # a failed search starts the matrix anew
+        inverse, direction, steps = InverseHessian(np.eye(len(w)), 1), -old, 0
+        before = loss + np.linalg.norm(old) / 2
+        while True:
+            with warnings.catch_warnings(action="ignore"):
+                step, _, _, after, _, new = scipy.optimize.line_search(
+                    *functions, w, direction, old, loss, before, maxiter=40
+                )
+            if step is None or new is None:
+                break
+            w, before, loss, steps = w + step * direction, loss, after, steps + 1
+            direction, old = inverse.update(direction, step, old, new), new
+            if report(loss, w):
+                return
+        if not steps:
+            return
+
+
+def train_until(method: Method, problem: Problem, start: Weights, report: Report) -> None:
+    """Train a tanh network with a peer until ``report`` returns true, or the peer is stuck."""
+    jax.config.update("jax_enable_x64", True)
+    if method == Method.LEVENBERG_MARQUARDT:
+        any(report(loss, w) for _, loss, w in levenberg_marquardt(problem, start)())
+        return
+    terms, w = _terms(problem, start), flatten(start)
+    compiled = jax.jit(jax.value_and_grad(lambda w: jnp.sum(_residuals(terms, w) ** 2)))
+
+    def gradient(w: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, slopes = compiled(w)
+        return float(loss), np.asarray(slopes)
+
+    mean = square = 0 * w
+    for i in range(1, ADAM_STEPS + 1):
+        loss, g = gradient(w)
+        if report(loss, w):
+            return
+        mean, square = 0.9 * mean + 0.1 * g, 0.999 * square + 0.001 * g**2
+        w = w - ADAM_RATE * mean / (1 - 0.9**i) / (np.sqrt(square / (1 - 0.999**i)) + 1e-8)
+    if method == Method.ADAM_SSBROYDEN:
+        _ssbroyden(gradient, w, report)
+        return
+
+    def stop(intermediate_result: Any) -> None:
+        if report(intermediate_result.fun, intermediate_result.x):
+            raise StopIteration
+
+    options = {"maxcor": LBFGS_MEMORY, "ftol": 0, "gtol": 0, "maxiter": 10**9, "maxfun": 10**9}
+    scipy.optimize.minimize(gradient, w, (), "L-BFGS-B", True, callback=stop, options=options)
+
+
 def prepare(method: Method, name: str, problem: Problem) -> Callable[[], Steps]:
     """A peer on a problem. Each call of the result starts anew, and only the first compiles."""
-    peer = {
-        Method.OPTAX_LBFGS: optax_lbfgs,
-        Method.KFAC: kfac,
-        Method.LEVENBERG_MARQUARDT: levenberg_marquardt,
-    }[method]
     start = problem.build().get_weights()
     jax.config.update("jax_enable_x64", bool(start[0].dtype == "float64"))
-    return peer(forward(name), problem, start)
+    if method == Method.LEVENBERG_MARQUARDT:
+        return levenberg_marquardt(problem, start)
+    return (kfac if method == Method.KFAC else optax_lbfgs)(forward(name), problem, start)
 
 
 def history(
@@ -207,7 +271,7 @@ def history(
 ) -> pd.DataFrame:
     """Run a peer. The seconds count from this call."""
     began, rows = clock(), []
-    for gradients, loss in steps():
+    for gradients, loss, _ in steps():
         if gradients <= budget:
             rows.append((gradients, clock() - began, loss))
         if gradients >= budget or not loss > target:

@@ -13,19 +13,26 @@ from pydantic.dataclasses import dataclass
 from secondorder.runs.spec import Context, Outcome, Spec, data_hash
 from secondorder.studies import peers, teachers, training
 from secondorder.studies.beyond import tasks
-from secondorder.studies.beyond.tasks import Problem, Task
+from secondorder.studies.beyond.problem import Problem
+from secondorder.studies.beyond.tasks import Task
 from secondorder.studies.methods import Method, revisions
 
-OURS = (Method.PCG, Method.PLBFGS, Method.LBFGS, Method.CG)
+OURS = (Method.PCG, Method.PLBFGS, Method.LBFGS, Method.CG, Method.SSBROYDEN, Method.AUTO)
 SCIPY = {Method.SCIPY_CG: "CG", Method.SCIPY_LBFGS: "L-BFGS-B"}
 # The peers that run on JAX, and the module that each needs.
-ON_JAX = {Method.OPTAX_LBFGS: "optax", Method.KFAC: "kfac_jax", Method.LEVENBERG_MARQUARDT: "jax"}
+ON_JAX = {Method.OPTAX_LBFGS: "optax", Method.KFAC: "kfac_jax"} | dict.fromkeys(
+    (Method.LEVENBERG_MARQUARDT, Method.ADAM_LBFGS, Method.ADAM_SSBROYDEN), "jax"
+)
 Clock = Callable[[], float]
 T = TypeVar("T")
 
 
-def is_installed(method: Method) -> bool:
-    return method not in ON_JAX or importlib.util.find_spec(ON_JAX[method]) is not None
+def missing_peers(methods: tuple[Method, ...]) -> str | None:
+    """What to install before these methods can race, if anything."""
+    needed = {ON_JAX[method] for method in methods if method in ON_JAX}
+    if missing := sorted(name for name in needed if not importlib.util.find_spec(name)):
+        return f"This race needs {', '.join(missing)}: pip install -e '.[bench]'"
+    return None
 
 
 def device(method: Method) -> str:
@@ -94,9 +101,7 @@ class Race(Spec):
         return replace(self, methods=methods, budget=min(self.budget, 60), whole=True)
 
     def unavailable(self, context: Context) -> str | None:
-        if missing := [ON_JAX[method] for method in self.methods if not is_installed(method)]:
-            return f"This race needs {', '.join(missing)}: pip install -e '.[bench]'"
-        return None
+        return missing_peers(self.methods)
 
     def cost(self) -> float:
         each = 3e-3
@@ -115,7 +120,7 @@ class Race(Spec):
         cache.clear()
         once = _first_call_extra(lambda: call(max_iterations=2)[1])
         # A callback would slow the timed run, so an earlier run finds where it has to stop.
-        stop = None if self.whole or target == -np.inf else lambda now: now.loss <= target
+        stop = None if self.whole or target == -np.inf else lambda now: bool(now.loss <= target)
         scout, seconds = call(callback=stop)
         shown, total = scout, seconds
         if stop or scout.loss <= target:
@@ -184,10 +189,6 @@ class AdamRun(Spec):
     @property
     def method_revisions(self) -> tuple[int, ...]:
         return revisions("adam")
-
-    @property
-    def compilation_key(self) -> object:
-        return replace(self, seed=0)
 
     def shortened(self) -> "AdamRun":
         return replace(self, max_iterations=training.VERIFIED_STEPS)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import secondorder as so
 from secondorder.data import bundled
 from secondorder.studies import teachers
+from secondorder.studies.beyond.problem import Problem
 
 if TYPE_CHECKING:
     import keras
@@ -24,38 +23,6 @@ class Task(StrEnum):
     CNN = "cnn"
     PINN = "pinn"
     SURFACE = "surface"
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Every problem is a mean of squares. The Poisson equation adds one for its ``edge``."""
-
-    build: Callable[[], keras.Model]  # a new model at the start
-    x: np.ndarray
-    y: np.ndarray
-    edge: np.ndarray | None = None
-
-    def train(self, model: keras.Model, **options: Any) -> so.Result:
-        """As a user would call it, but with no gradient test."""
-        options |= {"gtol": 0, "progress": False}
-        if self.edge is None:
-            result = so.fit(model, self.x, self.y, **options)
-        else:
-            result = so.fit_residuals(model, partial(self._poisson, model), **options)
-        return result
-
-    def _poisson(self, model: keras.Model) -> list[Any]:
-        import tensorflow as tf
-
-        inside = tf.constant(self.x)
-        with tf.GradientTape(persistent=True) as outer:
-            outer.watch(inside)
-            with tf.GradientTape() as inner:
-                inner.watch(inside)
-                u = model(inside)
-            u_x, u_y = tf.unstack(inner.gradient(u, inside), axis=1)
-        laplacian = outer.gradient(u_x, inside)[:, 0] + outer.gradient(u_y, inside)[:, 1]
-        return [laplacian - self.y[:, 0], model(self.edge)]
 
 
 def _seeded(seed: int) -> Callable[..., keras.Layer]:
@@ -94,18 +61,23 @@ def _convolutional_network(seed: int) -> keras.Model:
     return keras.Sequential([keras.Input((14, 14, 1)), *convolutions, *head])
 
 
-def _small_network(seed: int) -> keras.Model:
+def tanh_network(seed: int, inputs: int, *widths: int) -> keras.Model:
+    """A network with one output, in float64."""
     import keras
 
     dense = partial(_seeded(seed), keras.layers.Dense, dtype="float64")
-    stack = dense(20, "tanh"), dense(20, "tanh"), dense(1)
-    return keras.Sequential([keras.Input((2,), dtype="float64"), *stack])
+    stack = *(dense(width, "tanh") for width in widths), dense(1)
+    return keras.Sequential([keras.Input((inputs,), dtype="float64"), *stack])
 
 
 def _student(name: str, seed: int) -> keras.Model:
     model = teachers.network(name).build("float64")
     model.set_weights(teachers.random_start(name, seed))
     return model
+
+
+def _sines(points: np.ndarray) -> np.ndarray:
+    return np.sin(np.pi * points).prod(1)
 
 
 def problem(name: str, seed: int) -> Problem:
@@ -125,11 +97,12 @@ def problem(name: str, seed: int) -> Problem:
     if name == Task.SURFACE:
         x = rng.uniform(-1, 1, (500, 2))
         y = np.sin(3 * x[:, :1]) * np.cos(2 * x[:, 1:])
-        return Problem(partial(_small_network, seed), x, y)
+        return Problem(partial(tanh_network, seed, 2, 20, 20), x, y)
     if name == Task.PINN:
         x = rng.uniform(0, 1, (400, 2))
-        sources = -2 * np.pi**2 * np.sin(np.pi * x).prod(1, keepdims=True)
+        sources = -2 * np.pi**2 * _sines(x)[:, None]
         along = np.linspace(0, 1, 20)
         side = np.array([(a, b) for a in (0.0, 1.0) for b in along])
-        return Problem(partial(_small_network, seed), x, sources, np.vstack([side, side[:, ::-1]]))
+        build, edge = partial(tanh_network, seed, 2, 20, 20), np.vstack([side, side[:, ::-1]])
+        return Problem(build, x, sources, lambda u, d: d(0, 0) + d(1, 1), edge, _sines)
     return Problem(partial(_student, name, seed), *teachers.problem(name, seed)[:2])

@@ -1,0 +1,29 @@
+"""The method that ``"auto"`` stands for. It follows from the model, the loss and the sizes."""
+
+from secondorder.optim.objectives.function import Objective
+from secondorder.optim.objectives.network import NetworkObjective
+from secondorder.optim.objectives.residuals import ResidualObjective
+from secondorder.optim.objectives.supervised import ModelObjective
+from secondorder.optim.preconditioners.exact import has_exact_factors
+
+# The dense method needs the fewest gradients, but its own time grows with the square of the number
+# of weights. It always pays up to the first number. Up to the second, where its matrix takes
+# 800 MB, it pays if there are so many rows that a gradient takes about as long.
+FEW_WEIGHTS, MOST_WEIGHTS = 3_000, 10_000
+WEIGHTS_A_ROW, WEIGHTS_A_RESIDUAL = 1, 5
+
+
+def choose_method(objective: Objective) -> str:
+    """The name of the method for a loss that draws no random numbers."""
+    # A classifier is judged on new rows, and the methods that fit closest do worse on those.
+    if isinstance(objective, ModelObjective) and objective.classifies:
+        return "pcg"
+    share = WEIGHTS_A_RESIDUAL if isinstance(objective, ResidualObjective) else WEIGHTS_A_ROW
+    if sum(objective.layout.sizes) <= min(max(FEW_WEIGHTS, share * objective.rows), MOST_WEIGHTS):
+        return "ssbroyden"
+    if not isinstance(objective, NetworkObjective):
+        return "lbfgs"
+    # Exact factors need no extra gradients. With one output, the estimated ones are better.
+    return (
+        "pcg" if has_exact_factors(objective) and objective.layout.shapes[-1][-1] > 1 else "plbfgs"
+    )
