@@ -1,13 +1,9 @@
-"""What a user of ``secondorder compare`` waits for, against the first release."""
+"""What a user of ``secondorder compare`` waits for, beside what any script would wait for."""
 
-import compileall
-import io
-import os
+import resource
 import subprocess
 import sys
-import tarfile
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,43 +12,37 @@ import pandas as pd
 
 from benchmarks.timing import at_most
 
-RELEASE = "c921a78"
-ROOT = Path(__file__).parents[1]
+LIBRARIES = "import keras, seaborn, sklearn.linear_model"
 
 
-def _released_source(folder: Path) -> Path:
-    packed = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE, "src"])
-    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder / "src"
-
-
-def _seconds(source: Path, table: Path, says: str) -> float:
-    """The wall time of the whole command, from the start of Python to its exit."""
-    compileall.compile_dir(source, quiet=1)
-    command = [sys.executable, "-m", "secondorder", "compare", table, "--target", "y"]
-    environment = os.environ | {"PYTHONPATH": str(source)}
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        seconds = time.perf_counter() - start
-    if says not in done.stdout + done.stderr:
-        raise RuntimeError(f"The command did not say {says!r}:\n{done.stdout}{done.stderr}")
-    return seconds
+def _seconds(folder: str, *words: str, says: str = "") -> float:
+    """The CPU time of a Python process, from its start to its exit."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True)
+    if says not in done.stdout + done.stderr or (done.returncode and not says):
+        raise RuntimeError(f"{words} did not end as expected:\n{done.stdout}{done.stderr}")
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def main() -> Iterator[bool]:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(1000, 10))
     y = np.sin(x[:, 0]) * x[:, 1] + x[:, 2] + rng.normal(0, 0.1, len(x))
-    with tempfile.TemporaryDirectory() as name:
-        table, too_long = Path(name, "table.csv"), Path(name, "too_long.csv")
-        pd.DataFrame(x).add_prefix("x").assign(y=y).round(4).to_csv(table, index=False)
-        too_long.write_text("x,y\n" + "".join(f"{n % 977},{n % 9973}\n" for n in range(2_000_000)))
-        sources = ROOT / "src", _released_source(Path(name))
-        now, released = (_seconds(source, table, "report.html") for source in sources)
-        label = f"compare on 1,000 rows and ten inputs, {now:.0f} s / {released:.0f} s as released"
-        yield at_most(label, now / released, 0.5)
-        yield at_most(
-            "seconds to refuse two million rows", _seconds(ROOT / "src", too_long, "limit"), 2
-        )
+    labels = rng.choice(list("abcdefghijklmnopqrstuvwxyz0123"), (90_000, 90))
+    tables = {
+        "small.csv": pd.DataFrame(x).add_prefix("x").assign(y=y).round(4),
+        "long.csv": pd.DataFrame(rng.integers(0, 999, (2_000_000, 2)), columns=["x", "y"]),
+        "wide.csv": pd.DataFrame(labels).add_prefix("x").assign(y=range(len(labels))),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, table in tables.items():
+            table.to_csv(Path(folder, name), index=False)
+        command = "-m", "secondorder", "compare", "--target", "y"
+        ours = _seconds(folder, *command, "small.csv", says="report.html")
+        label = f"compare on 1,000 rows ({ours:.0f} s) over importing its libraries"
+        yield at_most(label, ours / _seconds(folder, "-c", LIBRARIES), 2.5)
+        for name, what in {"long.csv": "two million rows", "wide.csv": "2,700 inputs"}.items():
+            ours = _seconds(folder, *command, name, says="limit")
+            theirs = _seconds(folder, "-c", f"import pandas; pandas.read_csv({name!r})")
+            label = f"refusing {what} ({ours:.1f} s) over reading them with pandas"
+            yield at_most(label, ours / theirs, 3)

@@ -14,15 +14,17 @@
 # order. Give it a CSV, Excel, Parquet or `.npz` file and the name of the column to predict.
 
 # %% tags=["parameters"]
-scale = "quick"  # quick trains briefly, with two of the four optimisers
+scale = "quick"  # without a file, quick trains briefly, with two of the four optimisers
 fresh = False  # this chapter always trains, in its own process, and stores no records
 results_dir = None
 output_dir = None  # a folder for the tables, figures and verdicts
 workers = None
 scheduler = None
-file = None  # a CSV, TSV, .csv.gz, .xlsx, Parquet or .npz file of up to 20 MB
+file = None  # a CSV, TSV, .csv.gz, .xlsx, .xls, .ods, Parquet or .npz file of up to 20 MB
 target = None  # the name of the column or array to predict
 drop = None  # the names of columns to leave out, as a list or with commas between them
+keep = None  # columns to take as they are, where a cell of theirs is doubted
+missing = None  # the cells that mark a gap, such as -9999
 task = None  # regression or classification; by default the target's cells decide
 seed = None  # a whole number that draws the split and the starting weights; by default 0
 budget = None  # the gradients that each run may spend, at least 2; by default 300
@@ -33,21 +35,23 @@ decimal = None  # the decimal mark, point or comma; by default it is detected
 # %% tags=["hide-input"]
 from IPython.display import HTML, display
 
-from secondorder import compare as own_data
-from secondorder.compare import report as comparison
+from secondorder.compare import Parameters, networks, report
 from secondorder.publishing.chapter import Page, declared, say
 
-given = own_data.Parameters.parse(declared(globals(), own_data.Parameters.names()))
+given = Parameters.parse(declared(globals(), Parameters.names()))
 problem = given.problem()
 chapter = Page(given.output_dir)
-gradients = given.budget or (10 if given.quick else own_data.BUDGET)
-methods = ("pcg", "adam") if given.quick else own_data.METHODS
-found = own_data.compare(problem, given.seed, gradients, methods)
+methods = ("pcg", "adam") if given.quick else networks.METHODS
+found = networks.compare(problem, given.seed, given.gradients, methods)
 reduction = " Reduced run: the quick scale." if given.quick else ""
-source = """No file was given, so this page uses the diabetes data that scikit-learn ships: ten
-    measurements of 442 patients, and how far their disease had progressed a year later."""
-caution = " Mind the warnings below." if comparison.warnings(problem) else ""
-say(f"{'' if given.file else source}\n\n**{comparison.headline(found)}**{caution}{reduction}")
+if not given.file:
+    say("""No file was given, so this page uses the diabetes data that scikit-learn ships: ten
+        measurements of 442 patients, and how far their disease had progressed a year later.""")
+if given.quick:
+    say("**This is the quick scale:** tiny runs that show the method and decide nothing.")
+else:
+    say(f"**{report.headline(found)}**")
+display(HTML(report.html_text(report.caveats(problem))))
 
 # %% [markdown]
 # One command does the same without a notebook, and writes a one-page report:
@@ -58,18 +62,20 @@ say(f"{'' if given.file else source}\n\n**{comparison.headline(found)}**{caution
 #
 # ## What was read
 #
-# A comparison is only as good as the reading of the table, so every decision is listed here. A
-# target of numbers means regression, and a target of labels means classification. The
-# [data page](data.md#your-own-table) says how cells are read, and what the limits are.
+# A comparison is only as good as the reading of the table. A cell is therefore read as what it
+# plainly is, or the chapter stops and names it. A target of numbers means regression, and a target
+# of labels means classification. The [data page](data.md#your-own-table) has the rules and the
+# limits.
 
 # %% tags=["hide-input"]
-display(HTML(comparison.html_facts(problem)))
+display(HTML(report.html_text(report.facts(problem), as_list=True)))
 
 # %% [markdown]
 # The rows are split at random into three parts. The *training* rows set the weights. The
 # *validation* rows make every choice: when to stop, and which optimiser to keep. The *held-out*
-# rows take part in neither, so they can judge the result. Each column of numbers is scaled to a
-# variance of one. A mean squared error (MSE) near one is thus no better than guessing the mean.
+# rows take part in neither, so they can judge the result. Copies of a row stay in one part, or a
+# network could win by remembering them. Each column of numbers is scaled to a variance of one. A
+# mean squared error (MSE) near one is thus no better than guessing the mean.
 #
 # ## One run
 #
@@ -81,10 +87,10 @@ display(HTML(comparison.html_facts(problem)))
 # %% tags=["experiment"]
 import keras
 
-from secondorder import compare as own_data
+from secondorder.compare.networks import shapes
 from secondorder.models.dense import restart
 
-inputs, *hidden, outputs = own_data.shapes(problem)["deep"]
+inputs, *hidden, outputs = shapes(problem)["deep"]
 model = keras.Sequential(
     [
         keras.Input((inputs,), dtype="float64"),
@@ -96,7 +102,7 @@ restart(model, "tanh", given.seed)  # Keras' usual random weights, drawn from ou
 
 # %% [markdown]
 # We train it with the preconditioned conjugate gradient (PCG). Its cost is counted in gradients,
-# each of which is one pass over all the training rows. The parameter `budget` sets `gradients`.
+# each of which is one pass over all the training rows. The parameter `budget` sets their number.
 
 # %% tags=["experiment"]
 import matplotlib.pyplot as plt
@@ -106,7 +112,7 @@ import secondorder as so
 
 x, y = problem.parts["train"]
 loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True) if problem.classes else "mse"
-result = so.fit(model, x, y, loss, method="pcg", max_gradients=gradients, progress=False)
+result = so.fit(model, x, y, loss, method="pcg", max_gradients=given.gradients, progress=False)
 
 axes = sns.lineplot(result.history, x="gradients", y="loss")
 axes.set(ylabel="training error")
@@ -114,7 +120,7 @@ plt.close()  # the next cell shows the plot with its caption
 
 # %% tags=["hide-input"]
 chapter.figure(
-    "figure_7_b",
+    "figure_7_a",
     axes,
     "The deep network's error on the training rows, while PCG trains it." + reduction,
     "A curve of the training error that falls as the gradients add up.",
@@ -128,21 +134,16 @@ chapter.figure(
 # ## The comparison
 #
 # The shallow network has one hidden layer, and about as many weights as the deep one. Every
-# optimiser starts from the same weights and may spend the same number of gradients. Adam and
-# RMSprop use the learning rate 0.01. The linear model is a ridge or logistic regression.
-
-# %% tags=["hide-input"]
-shown = found.table.drop(columns=["Q", "final training", "final held-out"])
-shown.insert(4, "validation", shown.pop("validation"))
-chapter.table("table_7_a", shown, comparison.caption(found) + reduction, found.table)
-say(comparison.conclusion(found))
+# optimiser starts from the same weights and may spend the same number of gradients. PCG and L-BFGS
+# search along a line for each step, and Adam and RMSprop use the learning rate 0.01. The linear
+# model is a ridge or logistic regression.
 
 # %% tags=["hide-input"]
 chapter.figure(
-    "figure_7_a",
-    comparison.figure(found),
-    f"Training and held-out error over {gradients} gradients." + reduction,
-    comparison.ALT,
+    "figure_7_b",
+    report.figure(found),
+    f"Training and held-out error over {given.gradients} gradients." + reduction,
+    report.ALT,
     found.curves,
 )
 
@@ -150,6 +151,29 @@ chapter.figure(
 # Read the lower panels first. Where a held-out curve turns upward, the optimiser is fitting noise,
 # and a faster optimiser only gets there sooner. Where no network passes the dotted line, the table
 # gives no reason to prefer a network to a linear model.
+
+# %% tags=["hide-input"]
+shown = found.table.drop(columns=["Q", "final training", "final held-out"])
+shown.insert(4, "validation", shown.pop("validation"))
+chapter.table("table_7_a", shown, report.caption(problem) + reduction, found.table)
+
+# %% [markdown]
+# The run with the lowest validation error is chosen to stand for its network. Another run may look
+# better on the held-out rows, but choosing by those would flatter it.
+#
+# ## Is there a winner?
+#
+# Two models meet on the same held-out rows, so each row gives a difference between their errors. A
+# model wins only if the 95% interval of the mean difference excludes zero. The shallow network
+# meets the deep one, and the one with the lower validation error then meets the linear model.
+
+# %% tags=["hide-input"]
+caption = "The chosen models on the held-out rows. A negative difference favours the first."
+chapter.table("table_7_b", report.contests(found), caption + reduction)
+
+# %% [markdown]
+# The intervals cover the chance in drawing the held-out rows. They cover neither other training
+# rows nor other starting weights, so try another `seed` before you rely on a narrow win.
 #
 # ## Exercises
 
@@ -174,23 +198,28 @@ print(f"About {float(f'{needed:.2g}'):,.0f} rows are needed, and there are {len(
 
 # %% [markdown] tags=["solution"]
 # The number gives each patient's rank, and so the answer. A new patient would come without it. This
-# chapter warns about such a column, and `drop` leaves it out.
+# chapter stops at such a column, and `drop` leaves it out.
 
 # %% tags=["solution"]
 import tempfile
 
-from secondorder import compare as own_data
+from secondorder.compare import Parameters
 from secondorder.data import bundled
 
 patients = bundled.diabetes().sort_values("progression").assign(number=range(442))
 with tempfile.TemporaryDirectory() as folder:
     patients.to_csv(f"{folder}/sorted.csv", index=False)
     asked = {"file": f"{folder}/sorted.csv", "target": "progression"}
-    print(own_data.Parameters.parse(asked).problem().notes[-1])
-    print(own_data.Parameters.parse(asked | {"drop": "number"}).problem().notes[-1])
+    try:
+        Parameters(**asked).problem()
+    except ValueError as refusal:
+        print(str(refusal).splitlines()[0])
+    print(Parameters(**asked, drop="number").problem().inputs)
 
 # %% [markdown]
 # ## Run it yourself
+#
+# A file of yours gets all four optimisers and the whole budget, at every scale.
 #
 # ```console
 # secondorder build 07_your_data -p file houses.csv -p target price -p drop id -p budget 1000

@@ -21,8 +21,9 @@ class _PlainErrors(click.Group):
         try:
             return super().invoke(context)
         except KeyboardInterrupt:
-            message = "\nInterrupted. Finished runs are saved; the same command resumes."
-            print(message, file=sys.stderr)
+            print("\nInterrupted.", file=sys.stderr)
+            if context.invoked_subcommand in ("build", "run"):
+                print("Finished runs are saved; the same command resumes.", file=sys.stderr)
             sys.exit(130)
         except click.exceptions.Exit:
             raise
@@ -131,6 +132,8 @@ def verify(studies: tuple[str, ...], data: Path | None) -> None:
 @click.argument("file", type=PATH)
 @click.option("--target", required=True, help="The column or array to predict.")
 @click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Trust a column's doubted cells.")
+@click.option("--missing", multiple=True, metavar="CELL", help="What marks a gap, such as -9999.")
 @click.option("--task", help="regression or classification. [default: by the target]")
 @click.option("--seed", metavar="N", help="For the split and the starting weights. [default: 0]")
 @click.option("--budget", metavar="N", help="Gradients for each run. [default: 300]")
@@ -140,8 +143,8 @@ def verify(studies: tuple[str, ...], data: Path | None) -> None:
 @click.option(
     "--out", type=PATH, default="_compare", show_default=True, help="Folder for the report."
 )
-def compare(out: Path, **options: object) -> None:
+def compare(file: Path, target: str, out: Path, **options: object) -> None:
     """Fit a shallow and a deep network of equal size to the table in FILE, of up to 20 MB."""
     from secondorder.compare import command
 
-    command.run(options, out)
+    command.run(file, target, out, options)

@@ -8,9 +8,8 @@ from click.testing import CliRunner
 from sklearn.linear_model import Ridge
 from visible import experiment
 
-from secondorder import compare as own_data
 from secondorder.cli import app
-from secondorder.compare import networks, report
+from secondorder.compare import Parameters, networks, report
 from secondorder.data.splits import split_rows
 
 
@@ -25,7 +24,9 @@ def prices(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def found(prices):
-    return own_data.compare(own_data.load(prices, "price", 3), 3, 30, ("pcg", "adam"))
+    return networks.compare(
+        Parameters(file=prices, target="price", seed=3).problem(), 3, 30, ("pcg", "adam")
+    )
 
 
 def test_the_validation_rows_choose_each_run_and_its_stop(found):
@@ -40,11 +41,12 @@ def test_the_winner_is_not_picked_on_the_held_out_rows(found):
     deep = found.table["network"] == "deep"
     table = found.table.assign(validation=np.where(deep, 0.1, 0.2), **{"held-out": 1.0 * deep})
     rigged = networks.Comparison(found.problem, table, found.curves, found.losses)
-    assert "choose the deep one" in report.conclusion(rigged)
+    assert report.contests(rigged)["model"][1] == "deep"
 
 
 def test_errors_in_the_targets_units_are_those_of_a_fit_to_the_raw_prices(found, prices):
-    price, rows = pd.read_csv(prices)["price"].to_numpy(), split_rows(100, 3)
+    price = pd.read_csv(prices)["price"].to_numpy()
+    rows = {part: np.sort(chosen) for part, chosen in split_rows(100, 3).items()}
     x = {part: inputs for part, (inputs, _) in found.problem.parts.items()}
 
     def error(ridge, part):
@@ -55,23 +57,48 @@ def test_errors_in_the_targets_units_are_those_of_a_fit_to_the_raw_prices(found,
     assert found.table["held-out RMSE"][0] == pytest.approx(error(best, "test"))
 
 
-@pytest.mark.parametrize("shift, verdict", [(0, "no clear winner"), (1, "the shallow model wins")])
+@pytest.mark.parametrize("shift, verdict", [(0, "none"), (1, "shallow")])
 def test_a_winner_needs_an_interval_that_excludes_zero(found, shift, verdict):
     losses = pd.DataFrame(np.random.default_rng(1).random((20, 3)), columns=found.losses.columns)
     losses["deep"] += shift
     drawn = networks.Comparison(found.problem, found.table, found.curves, losses)
-    gap = report.difference(drawn, "shallow", "deep")
+    *_, gap, winner = report.contests(drawn).iloc[0]
     expected = scipy.stats.ttest_rel(losses["shallow"], losses["deep"]).confidence_interval()
     assert (gap.low, gap.high) == pytest.approx(expected)
-    assert f"Shallow against deep: {verdict}." in report.conclusion(drawn)
+    assert winner == verdict
     assert report.headline(drawn).startswith(
         "The shallow network beats" if shift else "Depth makes"
     )
 
 
+def test_noise_with_every_row_five_times_has_no_winner(tmp_path):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=["a", "b", "y"])
+    pd.concat([noise] * 5).to_csv(path := tmp_path / "noise.csv", index=False)
+    found = networks.compare(Parameters(file=path, target="y").problem(), 0, 100, ("pcg",))
+    assert list(report.contests(found)["winner"]) == ["none", "none"]
+    assert len(found.losses) == 20 and not found.problem.telling
+
+
+def test_a_readers_file_gets_the_whole_budget_at_the_default_scale(prices):
+    given = Parameters.parse({"file": prices, "target": "price"})
+    assert (given.scale, given.quick, given.gradients) == ("quick", False, 300)
+    assert Parameters().gradients == 10
+
+
+def test_the_facts_quote_no_cell(tmp_path):
+    rows = [
+        f"secret{n},SECRET {n // 2},Secret{n % 3},5 secrets,{n * n % 31},{n}" for n in range(80)
+    ]
+    rows[1] = rows[1].replace("SECRET", "Secret")
+    text = "\n".join(["Secret title", "a,b,c,d,x,y", *rows, "secret total,,,,,3160", "A secret"])
+    (path := tmp_path / "table.csv").write_text(text)
+    said = " ".join(report.facts(Parameters(file=path, target="y", drop="c").problem()))
+    assert "Summary rows" in said and "'b' is left out" in said and "secret" not in said.lower()
+
+
 def test_the_chapters_visible_run_is_the_comparisons(found):
-    given = own_data.Parameters.parse({"seed": 3})
-    shown = experiment("07_your_data", problem=found.problem, given=given, gradients=30)
+    given = Parameters(seed=3, budget=30)
+    shown = experiment("07_your_data", problem=found.problem, given=given)
     final = found.table.set_index(["network", "method"])["final training"]
     assert shown["result"].loss == pytest.approx(final["deep", "PCG"], rel=1e-6)
 
@@ -92,19 +119,20 @@ def test_ctrl_c_promises_no_resumption(prices, tmp_path, monkeypatch):
     monkeypatch.setattr(networks, "compare", interrupt)
     words = ["compare", str(prices), "--target", "price", "--out", str(tmp_path)]
     done = CliRunner().invoke(app, [*words, "--budget", "1e7"])
-    assert done.exit_code == 130 and "not saved" in done.output and "resume" not in done.output
-    assert "10,000,000 gradients" in done.output and "Estimated time" in done.output
+    assert done.exit_code == 130 and "Interrupted" in done.output and "resume" not in done.output
+    assert "10,000,000 gradients" in done.output
 
 
 def test_the_command_learns_what_a_line_cannot_and_keeps_names_as_text(cli, tmp_path):
     a, b = np.random.default_rng(0).uniform(-1, 1, (2, 400))
     label = np.where(a * b > 0, "same", "different")
     frame = pd.DataFrame({"<script>$a$": a, "=1+1": b, "copy": label, "sign": label})
+    frame["mail"] = [f"secret{n}@example.org" for n in range(400)]
     frame.to_csv(tmp_path / "xor.csv", index=False)
     done = cli("compare", "xor.csv", "--target", "SIGN", "--drop", "copy", "--budget", 100)
     assert done.returncode == 0 and not done.stderr, done.stderr
     assert "Rows used: 400" in done.stdout and "2 labels: 'different', 'same'" in done.stdout
-    assert "Training the deep network with Adam" in done.stdout
+    assert "deep, Adam" in done.stdout and "not a forecast" in done.stdout
     results = pd.read_csv(tmp_path / "_compare" / "results.csv", index_col=["network", "method"])
     accuracy = results["held-out accuracy"]
     assert len(accuracy) == 9 and results["chosen"].sum() == 3
@@ -112,3 +140,4 @@ def test_the_command_learns_what_a_line_cannot_and_keeps_names_as_text(cli, tmp_
     assert "=" not in (tmp_path / "_compare" / "results.csv").read_text()  # so no formula either
     page = (tmp_path / "_compare" / "report.html").read_text()
     assert "&lt;script&gt;$a$" in page and "<script>" not in page and "base64" in page
+    assert "mail" in page and "secret" not in page + done.stdout and "not a forecast" in page

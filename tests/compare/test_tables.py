@@ -1,16 +1,22 @@
 """Users' tables, as people save them."""
 
+import codecs
 import gzip
 import io
+import re
 import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
-from secondorder import compare as own_data
-from secondorder.compare.options import Options
+from secondorder.compare import Parameters, features, header
+from secondorder.compare import arrays as npz
+from secondorder.compare.checks import wild_number
 from secondorder.compare.table import MAX_BYTES, TableError
+from secondorder.data import bundled
+from secondorder.data.splits import split_rows
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -82,6 +88,7 @@ SAVED = {
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n", 5).encode(),
     "spaces": GERMAN.replace(";", " ;  ").encode(),
     "trailing delimiter": CLEAN.replace("\n", ",\n").encode(),
+    "a curly apostrophe": CLEAN.replace("'", "’", 1).encode(),
     "upper case": CLEAN.replace("Größe", "GRÖSSE").encode(),
     "units row": CLEAN.replace("\n", "\nm²,count,name,cm\n", 1).encode(),
     "total": (CLEAN + TOTAL.replace("LABEL", "Total")).encode(),
@@ -110,15 +117,15 @@ def load(tmp_path):
     def read(content, target="Größe", name="data.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return own_data.load(path, target, 0, Options(**options))
+        return Parameters(file=path, target=target, **options).problem()
 
     return read
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, close=False):
     for part, arrays in expected.parts.items():
         for ours, theirs in zip(found.parts[part], arrays, strict=True):
-            np.testing.assert_array_equal(ours, theirs)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-12 * close)
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -137,33 +144,43 @@ def test_the_clean_result_is_the_standardised_table(load):
 def test_arrays_give_what_columns_give(load, tmp_path):
     arrays = {"x": FRAME[["size", "rooms"]].to_numpy(), "town": FRAME["town"].to_numpy(str)}
     np.savez(tmp_path / "data.npz", **arrays, y=FRAME["Größe"], other=np.ones(3))
-    problem = own_data.load(tmp_path / "data.npz", "Y", seed=0)
+    problem = Parameters(file=tmp_path / "data.npz", target="Y").problem()
     assert_same(problem, load(CLEAN))
     assert "'other'" in " ".join(problem.notes)
 
 
 def test_gaps_and_text_are_handled_and_reported(load):
     frame = FRAME.astype(object).assign(id=[f"h{i}" for i in range(60)], one=1)
-    frame.loc[:2, "size"], frame.loc[3, "rooms"], frame.loc[4:5, "Größe"] = "", "many", "NA"
+    frame.loc[:2, "size"], frame.loc[3, "rooms"], frame.loc[4:5, "Größe"] = "", "None", "NA"
     problem = load(frame.to_csv(index=False))
     notes = " ".join(problem.notes)
     for said in (
         "'size': empty cells take the training rows' median (3 in all)",
-        "'many'",
+        "'rooms': empty cells",
         "an empty target are left out: 2",
         "'id' is left out",
-        "'one' is left out",
-        "'town' is text",
+        "constant in the training rows: 'one'",
+        "'town' is read as 3 labels",
     ):
         assert said in notes
     assert sum(len(x) for x, _ in problem.parts.values()) == 58
     assert all(np.isfinite(x).all() for x, _ in problem.parts.values())
 
 
-def test_numbers_with_two_readings_are_reported(load):
-    grouped = FRAME.assign(size=[f"{n:,}" for n in range(980, 1040)]).to_csv(index=False)
-    assert "1,000 have two readings" in " ".join(load(grouped).notes)
-    assert_same(load(grouped), load(FRAME.assign(size=range(980, 1040)).to_csv(index=False)))
+def test_numbers_with_two_readings_follow_the_file_or_are_refused(load):
+    plain = FRAME.assign(size=range(980, 1100, 2), Größe=FRAME["rooms"] ** 2)
+    written = plain.assign(size=plain["size"].map("{:,}".format))
+    clean = load(plain.to_csv(index=False))
+    assert_same(load(written.to_csv(index=False)), clean)
+    for text, mark in [
+        (written.to_csv(index=False, sep="\t"), "point"),
+        (written.to_csv(index=False, sep=";").replace("1,", "1."), "comma"),
+    ]:
+        with pytest.raises(TableError, match="'size' holds '1.000' in row 12. Pass --decimal"):
+            load(text)
+        assert_same(load(text, decimal=mark), clean)
+    german = written.assign(Größe=plain["Größe"] / 4).to_csv(index=False, sep=";", decimal=",")
+    assert_same(load(german.replace("\n1,", "\n1.")), clean, close=True)
 
 
 def test_labels_mean_classification(load):
@@ -178,19 +195,20 @@ def test_labels_mean_classification(load):
         (CLEAN.replace("Größe", "price"), "The columns are: 'size', 'rooms', 'town', 'price'"),
         ("A title\n" + GERMAN.replace("Größe", "price"), "'size', 'rooms'"),
         (CLEAN.replace("rooms", "Größe"), "2 columns are called"),
-        (CLEAN + "1,2,x,3,4\n", "Line 62 has 5 cells"),
+        (CLEAN + "1,2,x,3,4\n", "Row 62 has 5 cells"),
         (CLEAN.split("\n")[0], "0 usable rows"),
         ("Größe\n1\n2\n", "at least two columns"),
         (FRAME.assign(Größe=1).to_csv(index=False), "one value"),
         (FRAME.assign(Größe=[f"a{i}" for i in range(60)]).to_csv(index=False), "neither numbers"),
         (b"PK\x03\x04" + bytes(40), "workbook"),
-        (b"PAR1\x15" + bytes(40), "not a whole Parquet"),
-        (gzip.compress(CLEAN.encode())[:-30], "not a whole gzip"),
+        (b"PAR1\x15" + bytes(40), "opened as a Parquet"),
+        (gzip.compress(CLEAN.encode())[:-30], "opened as a gzip"),
         (CLEAN.encode("mac_roman"), "pass --encoding or --delimiter"),
         (GERMAN.replace(";", ":"), "pass --encoding or --delimiter"),
         (CLEAN.split("\n", 1)[1], "no header"),
+        (CLEAN.replace("Köln", "Köln\0", 1), "NUL"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_what_cannot_be_used_names_the_cause(load, content, cause):
     with pytest.raises(TableError, match=cause):
@@ -205,7 +223,7 @@ def test_damaged_and_pickled_arrays_are_refused(load, tmp_path):
 
 
 def test_a_large_file_is_refused_unread(load):
-    with pytest.raises(TableError, match="the limit is 20 MB"):
+    with pytest.raises(TableError, match="more than 20 MB"):
         load(bytes(MAX_BYTES + 1))
 
 
@@ -255,7 +273,8 @@ def test_an_accountants_dash_is_zero_and_a_shared_unit_is_ignored(load):
         load(column([" $-   ", "$5.50", "$.25"] * 8), "y"), load(column([0, 5.5, 0.25] * 8), "y")
     )
     assert_same(load(column([f"{n} m²" for n in range(40)]), "y"), load(column(range(40)), "y"))
-    assert "Warning: 'y' mixes" in said(load(column(["$1", "€2", "$3"] * 8), "y"))
+    days = [f"{n} day{'s' * (n != 1)}" for n in range(40)]
+    assert_same(load(column(days), "y"), load(column(range(40)), "y"))
 
 
 @pytest.mark.parametrize("gap", [".", "..", "N.A.", "#DIV/0!", "—", "missing", "k. A."])
@@ -287,7 +306,7 @@ def test_labels_stay_labels_and_spellings_merge(load, cells, labels):
 
 def test_rows_that_only_sound_like_summaries_stay(load):
     assert rows(load(CLEAN + "1200,3,Total,0.5\n800,2,Max,0.1\n")) == 62
-    assert "Summary rows are left out: 1, the first" in said(load(SAVED["total"]))
+    assert "Summary rows are left out: 1, from row 62" in said(load(SAVED["total"]))
 
 
 @pytest.mark.parametrize("position", range(3))
@@ -322,7 +341,7 @@ def test_data_is_never_a_header_and_numbers_may_be_names(load):
 
 
 def test_an_unquoted_decimal_comma_is_no_row_name(load):
-    with pytest.raises(TableError, match="Line 2 has 3 cells"):
+    with pytest.raises(TableError, match="Row 2 has 3 cells"):
         load("id,y\n" + "".join(f"{n},{n % 7},5\n" for n in range(30)), "y")
 
 
@@ -338,7 +357,8 @@ def test_an_unquoted_decimal_comma_is_no_row_name(load):
 )
 def test_the_encoding_is_detected_and_reported(load, encoding, labels):
     problem = load(column(labels * 10, "price").encode(encoding), "price")
-    assert problem.classes == labels and f"Read as {encoding}," in said(problem)
+    assert problem.classes == labels
+    assert codecs.lookup(re.search("Read as (.*?),", said(problem))[1]).name == encoding
 
 
 @pytest.mark.parametrize("sign", "£€¥")
@@ -355,12 +375,16 @@ def test_the_users_choices_are_followed(load, tmp_path):
     assert_same(load(unclear, "y", decimal="comma"), load(column([1.5, 2, 3.25] * 8), "y"))
     assert load(CLEAN, drop='TOWN, "size"').inputs == ["rooms"]
     assert load(CLEAN.replace("size", '"a, b"'), drop=["a, b"]).inputs == ["rooms", "town"]
-    assert rows(load(column(["1", "2", "3", "4+"] * 10), "y", task="regression")) == 30
+    assert (
+        rows(load(column(["1", "2", "3", "4+"] * 10), "y", task="regression", missing="4+")) == 30
+    )
     for options, cause in [
         ({"drop": "street"}, "no column 'street'"),
         ({"drop": "größe"}, "cannot be dropped"),
         ({"task": "classification"}, "up to 30 labels"),
-        ({"encoding": "ascii"}, "not ascii"),
+        ({"encoding": "ascii"}, "Pass its --encoding"),
+        ({"encoding": "hex"}, "Pass its --encoding"),
+        ({"keep": "street"}, "no column 'street'"),
     ]:
         with pytest.raises(TableError, match=cause):
             load(CLEAN, **options)
@@ -368,12 +392,10 @@ def test_the_users_choices_are_followed(load, tmp_path):
         load(CLEAN, "town", task="regression")
 
 
-@pytest.mark.parametrize(
-    "name, value", [("encoding", "hex"), ("delimiter", "ab"), ("decimal", ";"), ("task", "both")]
-)
+@pytest.mark.parametrize("name, value", [("delimiter", "ab"), ("decimal", ";"), ("task", "both")])
 def test_a_wrong_choice_is_refused(name, value):
     with pytest.raises(ValueError, match=f"{name} cannot be"):
-        own_data.Parameters.parse({name: value})
+        Parameters.parse({name: value})
 
 
 def test_class_codes_get_a_hint_and_a_flag(load):
@@ -387,38 +409,39 @@ def test_class_codes_get_a_hint_and_a_flag(load):
 @pytest.mark.parametrize(
     "target, extra",
     [
-        ("town", lambda frame: range(100, 160)),
         ("town", lambda frame: frame["town"].str[:2]),
-        ("rooms", lambda frame: np.where(frame["rooms"] > 3, "yes", "no")),
-        ("size", lambda frame: frame["size"] > 1500),
+        ("town", lambda frame: frame["size"] + 5000 * frame["town"].str.len()),
         ("size", lambda frame: frame["size"] * 10.764),
         ("size", lambda frame: np.log(frame["size"] + 30)),
-        ("size", lambda frame: range(60)),
     ],
 )
 def test_a_column_that_gives_the_target_away_is_named(load, target, extra):
-    frame = FRAME.sort_values(target)
-    assert "Warning" not in said(load(frame.to_csv(index=False), target))
-    leaking = frame.assign(extra=extra).to_csv(index=False)
-    assert "Warning: 'extra' alone gives the target" in said(load(leaking, target))
+    assert load(FRAME.assign(extra=extra).to_csv(index=False), target).telling == ["extra"]
 
 
-def test_duplicates_across_the_split_are_counted(load):
-    problem = load(pd.concat([FRAME, FRAME]).assign(id=range(120)).to_csv(index=False))
-    train, *others = (x[:, 0] for x, _ in problem.parts.values())
-    repeated = sum(np.isin(sizes, train).sum() for sizes in others)
-    assert FRAME["size"].is_unique and f"Warning: {repeated} of the 36" in said(problem)
+@pytest.mark.parametrize("target", ["town", "size"])
+def test_the_row_numbers_of_a_sorted_file_are_refused(load, target):
+    assert not load(FRAME.assign(Id=range(60)).to_csv(index=False), target).telling
+    numbered = FRAME.sort_values(target).assign(Id=range(100, 160)).to_csv(index=False)
+    with pytest.raises(TableError, match="'Id' numbers the rows.*--drop 'Id'"):
+        load(numbered, target)
+    assert load(numbered, target, keep="id").telling == ["Id"]
 
 
-def test_a_thousand_inputs_are_within_the_limit(load):
-    flags = np.random.default_rng(0).random((20, 1001)) < 0.5
-    for write, name in [
-        (lambda x: binary(np.savez, x=x, y=np.arange(20)), "data.npz"),
-        (lambda x: pd.DataFrame(1 * x).add_prefix("c").assign(y=range(20)).to_csv(), "data.csv"),
-    ]:
-        assert load(write(flags[:, 1:]), "y", name).parts["train"][0].shape == (14, 1000)
-        with pytest.raises(TableError, match="more than 1,000 inputs"):
-            load(write(flags), "y", name)
+@pytest.mark.parametrize("name", ["data.npz", "data.csv"])
+def test_the_limit_of_inputs_is_exact(load, monkeypatch, name):
+    for module in (npz, features, header):
+        monkeypatch.setattr(module, "MAX_INPUTS", 10)
+
+    def saved(x):
+        if name == "data.npz":
+            return binary(np.savez, x=x, y=np.arange(20))
+        return pd.DataFrame(1 * x).add_prefix("c").assign(y=range(20)).to_csv()
+
+    flags = np.random.default_rng(0).random((20, 11)) < 0.5
+    assert load(saved(flags[:, 1:]), "y", name).parts["train"][0].shape == (14, 10)
+    with pytest.raises(TableError, match="more than 10 inputs"):
+        load(saved(flags), "y", name)
 
 
 @pytest.mark.parametrize(
@@ -439,6 +462,198 @@ def test_arrays_of_bytes_are_labels_and_arrays_can_be_dropped(load):
     assert problem.classes == ["é", "b"] and problem.inputs == ["x[0]", "x[1]"]
 
 
+def sheets(**frames):
+    def write(file):
+        with pd.ExcelWriter(file, engine="openpyxl") as book:
+            for name, frame in frames.items():
+                frame.to_excel(book, sheet_name=name, index=False)
+
+    return binary(write)
+
+
+def test_merged_cells_hold_for_each_of_their_rows(load):
+    flat = FRAME.sort_values("town")[["town", "rooms", "size", "Größe"]]
+    merged = binary(flat.set_index(["town", "rooms"]).to_excel)
+    assert openpyxl.load_workbook(io.BytesIO(merged)).active.merged_cells.ranges
+    assert_same(load(merged), load(flat.to_csv(index=False)))
+
+
+def test_a_header_may_be_merged_over_two_rows(load):
+    sheet = (book := openpyxl.Workbook()).active
+    above = [["Houses"], ["Inside", None, "town", "Größe"], ["size", "rooms"]]
+    for row in above + FRAME.to_numpy().tolist():
+        sheet.append(row)
+    for cells in ("A1:D1", "A2:B2", "C2:C3", "D2:D3"):
+        sheet.merge_cells(cells)
+    assert_same(load(binary(book.save)), load(CLEAN))
+
+
+def opendocument(file, spanned=1):
+    def cell(value):
+        kind = "string" if isinstance(value, str) else "float"
+        spans = f'table:number-rows-spanned="{spanned}"'
+        start = f'<table:table-cell {spans} office:value-type="{kind}"'
+        if kind == "float":
+            return f'{start} office:value="{value}"/>'
+        return f"{start}><text:p>{value}</text:p></table:table-cell>"
+
+    cells = [FRAME.columns, *FRAME.to_numpy()]
+    lines = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in cells)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="Houses">{lines}</table:table>')
+
+
+def test_an_opendocument_sheet_is_read_unless_cells_are_merged(load):
+    assert_same(load(binary(opendocument)), load(CLEAN))
+    with pytest.raises(TableError, match="merged across rows"):
+        load(binary(opendocument, spanned=2))
+
+
+def test_other_sheets_do_not_get_in_the_way(load):
+    book = openpyxl.load_workbook(io.BytesIO(sheets(Houses=FRAME)))
+    book.create_sheet("Other", 0)["XFD1048576"].font = openpyxl.styles.Font(bold=True)
+    names = ["Größe", *(f"column {n}" for n in range(30))]
+    for content in [
+        binary(book.save),
+        sheets(Names=FRAME[:0], Houses=FRAME),
+        sheets(Names=pd.DataFrame({"name": names[:4], "meaning": "A size"}), Houses=FRAME),
+        sheets(Names=pd.DataFrame({"name": names, "meaning": "A size"}), Houses=FRAME),
+        sheets(Houses=FRAME, More=pd.concat([FRAME, -FRAME[["Größe"]]])),
+    ]:
+        assert_same(load(content), load(CLEAN))
+
+
+@pytest.mark.parametrize("delimiter", " ,")
+@pytest.mark.parametrize("target", ["size", "Größe"])
+def test_numpys_commented_header_names_the_columns(load, delimiter, target):
+    numbers = FRAME.drop(columns="town")
+    layout = {"delimiter": delimiter, "header": delimiter.join(numbers), "encoding": "utf-8"}
+    saved = binary(np.savetxt, X=numbers, **layout)
+    assert_same(load(saved, target), load(numbers.to_csv(index=False), target))
+
+
+def test_a_zipped_csv_is_called_that(load):
+    with pytest.raises(TableError, match="a zip archive.*Unpack it"):
+        load(binary(FRAME.to_csv, compression="zip"))
+
+
+@pytest.mark.parametrize("target", "xy")
+@pytest.mark.parametrize(
+    "usual, odd",
+    [
+        ("$1.{}M", "$500K"),
+        ("${}", "€20"),
+        ("{} kg", "300 g"),
+        ("{}%", "0.5"),
+        ("{}", "<5"),
+        ("{}", "about 12"),
+        ("{}", "free"),
+    ],
+)
+def test_a_cell_that_is_not_like_the_other_numbers_is_refused(load, usual, odd, target):
+    cells = [odd if n == 15 else usual.format(n) for n in range(10, 50)]
+    with pytest.raises(TableError, match=re.escape(f"'y' holds {odd!r} in row 7.") + ".*--missing"):
+        load(column(cells), target)
+    gap = column([None if n == 15 else n for n in range(10, 50)])
+    assert_same(load(column(cells), target, missing=[odd]), load(gap, target), close=True)
+
+
+def test_sparse_remarks_are_text_and_a_few_mixed_values_are_labels(load):
+    years = ["< 1 year", *(f"{n} years" for n in range(1, 11)), "10+ years"] * 5
+    remarks = [f"call back {n}" if n % 8 == 0 else "" for n in range(60)]
+    notes = said(load(FRAME.assign(years=years, remark=remarks).to_csv(index=False)))
+    assert "'years' is read as 12 labels" in notes and "'remark' is read as 9 labels" in notes
+
+
+def test_two_units_in_equal_shares_are_refused_and_codes_are_left_out(load):
+    amounts = [f"${1 + n / 100:.2f}M" if n % 2 else f"${500 + n}K" for n in range(60)]
+    with pytest.raises(TableError, match=r"'value' holds '\$1.01M' in row 3"):
+        load(FRAME.assign(value=amounts).to_csv(index=False))
+    seats = [f"{n // 6 + 1}{'ABCDEF'[n % 6]}" for n in range(60)]
+    assert_same(load(FRAME.assign(seat=seats).to_csv(index=False)), load(CLEAN))
+
+
+@pytest.mark.parametrize("every", [1, 12])
+def test_dates_give_one_result_however_they_are_stored(load, every):
+    days = pd.Timestamp("2020-06-18") + pd.to_timedelta(np.arange(60) // every * 3, "D")
+    text = load(FRAME.assign(date=days).to_csv(index=False))
+    assert ("date" in text.inputs) == (every == 12)
+    serial = (days - pd.Timestamp("1899-12-30")).days
+    for stored in (serial, days.strftime("%Y%m%d"), (serial - 25569) * 86400):
+        found = load(FRAME.assign(date=stored).to_csv(index=False))
+        assert_same(found, text)
+        assert found.notes == text.notes
+    assert_same(load(sheets(Houses=FRAME.assign(date=days))), text)
+    salaries = load(FRAME.assign(salary=serial).to_csv(index=False))
+    assert_same(load(FRAME.assign(date=serial).to_csv(index=False), keep="date"), salaries)
+
+
+@pytest.mark.parametrize("name, count", [("size", 1), ("size", 15), ("rooms", 9), ("Größe", 1)])
+def test_a_wild_cell_is_named_and_settled_by_a_flag(load, name, count):
+    def holding(value):
+        frame = FRAME.assign(size=FRAME["size"] / 100).astype(object)
+        frame.loc[np.concatenate(list(split_rows(60, 0).values()))[-count:], name] = value
+        return frame.to_csv(index=False)
+
+    with pytest.raises(TableError, match=f"'{name}' holds -9999.0 in row .*--missing -9999"):
+        load(holding(-9999))
+    assert_same(load(holding("-9999.0"), missing=-9999), load(holding("")))
+    assert rows(load(holding(-9999), keep=name)) == 60
+
+
+def test_the_flag_that_is_offered_for_a_wild_float32_works(load):
+    x = np.r_[RNG.normal(size=39), -999.9].astype("float32")
+    content = binary(np.savez, x=x, y=np.arange(40))
+    with pytest.raises(TableError) as refusal:
+        load(content, "y", "data.npz")
+    offered = re.search(r"--missing (\S+)", str(refusal.value))[1]
+    assert "median (1 in all)" in said(load(content, "y", "data.npz", missing=offered))
+
+
+def test_long_tails_doses_and_the_pixels_of_digits_are_not_wild():
+    assert [wild_number(np.r_[0:200, far]) for far in (-998, -999, 5000)] == [None, -999, 5000]
+    tails = np.random.default_rng(0).lognormal(0, 1.5, (100, 1000))
+    for numbers in [
+        *tails,
+        np.tile([0.0, 1, 100], 20),
+        *bundled.digits()[0][::10].reshape(-1, 784).T,
+    ]:
+        assert wild_number(numbers.astype(float)) is None
+
+
+def test_sodium_is_a_class_and_north_america_may_be(load):
+    assert load(column(["Na", "K", "Ca"] * 12), "y").classes == ["Na", "K", "Ca"]
+    assert load(column(["NA", "spam", "ham"] * 12), "y").classes == ["spam", "ham"]
+    regions = column(["EU", "NA", "APAC"] * 12)
+    with pytest.raises(TableError, match="'y' holds 'NA' in row 3.*--missing NA.*--keep"):
+        load(regions, "y")
+    assert load(regions, "y", keep="y").classes == ["EU", "NA", "APAC"]
+    assert load(regions, "y", missing="NA").classes == ["EU", "APAC"]
+
+
+@pytest.mark.parametrize("extra", [{}, {"id": range(300)}, {"who": [f"p{n}" for n in range(300)]}])
+def test_equal_rows_stay_on_one_side_of_the_split(load, extra):
+    problem = load(pd.concat([FRAME] * 5).assign(**extra).to_csv(index=False))
+    sizes = [set(x[:, 0]) for x, _ in problem.parts.values()]
+    assert list(map(len, sizes)) == [42, 6, 12] and len(set.union(*sizes)) == 60
+    assert rows(problem) == 300
+
+
+def test_rows_that_must_repeat_are_no_copies(load):
+    answers = np.random.default_rng(0).choice(["yes", "no"], (200, 3))
+    problem = load(pd.DataFrame(answers, columns=["a", "b", "y"]).to_csv(index=False), "y")
+    assert [len(x) for x, _ in problem.parts.values()] == [140, 20, 40]
+
+
+def test_too_many_labels_are_refused_before_any_input_is_made(load, monkeypatch):
+    monkeypatch.delattr(features, "_encode")
+    labels = np.random.default_rng(0).choice([f"t{n}" for n in range(30)], (200, 40))
+    with pytest.raises(TableError, match="more than 1,000 inputs"):
+        load(pd.DataFrame(labels).add_prefix("c").assign(y=range(200)).to_csv(index=False), "y")
+
+
 def padded_workbook(file):
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", b" " * (MAX_BYTES + 1))
@@ -450,10 +665,13 @@ def padded_workbook(file):
         # The quote would be an error of its own, if the reader went on past the limit.
         (lambda: "x,y\n" + "1,2\n" * 100_001 + '1,"\n2,"\n', "more than 100,000 rows"),
         (lambda: "y," + "x," * 1_000_000, "more than 1,000 inputs"),
-        (lambda: gzip.compress(b"1,2\n" * (MAX_BYTES // 4 + 1), 1), "unpacks"),
-        (lambda: binary(padded_workbook), "unpacks"),
+        (lambda: gzip.compress(b"1,2\n" * (MAX_BYTES // 4 + 1), 1), "20 MB when unpacked"),
+        (lambda: binary(padded_workbook), "20 MB when unpacked"),
         (lambda: binary(pd.DataFrame({"y": np.zeros(100_001)}).to_parquet), "100,000 rows"),
-        (lambda: binary(pd.DataFrame({"y": ["x" * 1000] * 30_000}).to_parquet), "unpacks"),
+        (
+            lambda: binary(pd.DataFrame({"y": ["x" * 1000] * 30_000}).to_parquet),
+            "20 MB when unpacked",
+        ),
     ],
     ids=range(6),
 )

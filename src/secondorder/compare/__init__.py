@@ -1,11 +1,11 @@
 """Chapter 7 and ``secondorder compare``: shallow against deep on a reader's table.
 
-``reading`` opens a file as a ``table``, ``features`` turns that into a problem, ``networks`` trains
-on it, and ``report`` shows the result.
+``reading`` opens a file as a ``table``, ``cells`` reads its columns, ``features`` splits and scales
+the rows, ``networks`` trains on them, and ``report`` shows the result. A cell is read as what it
+plainly is, or a ``TableError`` names it and the flag that settles it. Notes go into the report,
+which users share, so they quote no cell.
 """
 
-from secondorder.compare.features import load
 from secondorder.compare.grid import Parameters
-from secondorder.compare.networks import BUDGET, METHODS, compare, shapes
 
-__all__ = ["BUDGET", "METHODS", "Parameters", "compare", "load", "shapes"]
+__all__ = ["Parameters"]

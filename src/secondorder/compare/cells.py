@@ -1,146 +1,148 @@
-"""Decide whether a column of text holds numbers or labels, and read it as that."""
+"""Read a column as numbers or as labels, or refuse the cell that is neither."""
 
 import functools
 import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
-from babel import Locale, numbers
+from babel.numbers import list_currencies
 
-from secondorder.compare.table import listed, plain
+from secondorder.compare.table import TableError, plain
 
-# A column counts as numbers if this share of its filled cells are numbers.
-NUMERIC_SHARE = 0.8
-MAX_CATEGORIES = 30
-_EMPTY = r"(?i)|n\.?/?a\.?|nan|nat|null|<na>|[?.\-–—]+|#(n/a|[a-z/0]+[!?])"
-_PLAIN = {m: re.compile(rf"(?:(?:-?\d+(?:[{m}]\d+)?(?:[eE][+-]?\d+)?)?(?:\n|\Z))++") for m in ".,"}
-_CLEAR = re.compile(r"[.,](?!\d{3}\b)|(?:\b0|\d{4})[.,]")  # a mark that cannot be grouping digits
-_AMOUNT = re.compile(r"(\D*?)((?:\d|(?<![^\W\d])[.,]\d)[\d.,]*(?:[eE][+-]?\d+)?)(\D*\d?)")
-# Each decimal mark, with the locales whose ways of grouping digits are accepted.
-_LOCALES = {".": (Locale("en"), Locale("en", "IN")), ",": (Locale("de"),)}
-# The currencies that are written neither with a currency sign nor with their ISO code.
-_CURRENCY_WORDS = "kr rs rp rm fr zł kč ft lei лв руб грн 円 元 원 euro euros dollars"
+_GAP = re.compile(r"|[?.\-–—]+|#N/A|#[A-Z/0]+[!?]|N[./]?A\.?|n[./]?a\.?|NaN|nan|NULL|null|<NA>")
+# These are gaps among many numbers, and labels elsewhere.
+_GAP_OR_WORD = re.compile(rf"(?i){_GAP.pattern}|none|unknown|missing|k\. ?a\.|[+-]?inf(inity)?")
+_MONEY = re.compile(r"(?i)(kr|rs|rp|rm|fr|zł|kč|ft|lei|лв|руб|грн|円|元|원|euro|[a-z]{1,2}\$)\.?")
 # Among these, letter case is a slip of the finger. Among "a" and "A" it may be the point.
 _SHORT_ANSWERS = {"y", "n", "no", "ja", "si", "ok", "m", "f", "t"}
-
-
-@functools.cache
-def _currencies() -> set[str]:
-    return {*_CURRENCY_WORDS.split(), *map(str.lower, numbers.list_currencies())}
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
+# For each decimal mark: the text before a number, its digits with any grouping, and the text after.
+_AMOUNT = {
+    mark: re.compile(
+        rf"(\D*?)((?:\d+|[1-9]\d{{0,2}}(?:[{group}]\d\d\d?)*[{group}]\d{{3}}|(?<!\w)(?=[{mark}]\d))"
+        rf"(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?)(?:[{mark}]-*)?(\D*|\D*[^\W\d][23])"
+    )
+    for mark, group in {".": ", '’", ",": ". '’"}.items()
+}
+_DIGITS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
 
 @functools.lru_cache(maxsize=1000)
-def _is_money_or_percent(unit: str) -> bool:
-    signed = len(unit) <= 4 and any(unicodedata.category(sign) == "Sc" for sign in unit)
-    return signed or unit == "%" or unit.lower().strip(".") in _currencies()
+def _is_money(unit: str) -> bool:
+    sign = len(unit) == 1 and unicodedata.category(unit) == "Sc"
+    return sign or bool(_MONEY.fullmatch(unit)) or unit in list_currencies()
+
+
+@functools.lru_cache(maxsize=1000)
+def _sign_and_unit(before: str, after: str) -> tuple[float, str]:
+    """Brackets and a final minus are negative. The sign is NaN for a label such as "room 12"."""
+    negative = bool(re.search(r"[-−–]|\(", before)) or after.endswith("-")
+    before, after = re.sub(r"[()\s+\-−–]", "", before), re.sub(r"[()\s-]|(?<=\w{3})s$", "", after)
+    if before and before.isascii() and not _is_money(before):
+        return math.nan, ""
+    return -1 if negative else 1, before + after
 
 
 def _amount(cell: str, mark: str) -> tuple[float, str]:
-    """A cell's number, or NaN, and the unit beside it. Brackets and a final minus are negative."""
-    cell = unicodedata.normalize("NFKC", cell[:100]).replace("−", "-").replace("–", "-")
-    cell = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))|(?<=\d)[.,]-+$", "", cell)  # 1 234, 1'234, 12.-
-    if (
-        "-" in cell
-        and _is_money_or_percent(unit := cell.strip(" -"))
-        and not re.search(r"\d", unit)
-    ):
-        return 0.0, unit  # a spreadsheet's accounting format writes zero as "$ -"
-    if not (parts := _AMOUNT.fullmatch(cell)):
-        return math.nan, ""
-    before, digits, after = parts.groups()
-    negative = "-" in before or after.strip().endswith("-") or ("(" in before and ")" in after)
-    before, after = re.sub(r"[()\s+-]", "", before), re.sub(r"[()\s-]", "", after)
-    # "Q1" and "room 12" are labels. Any other script's sign may be a unit, as "kg" after it may.
-    if (before and before.isascii() and not _is_money_or_percent(before)) or after.isdigit():
-        return math.nan, ""
-    for locale in _LOCALES[mark]:
-        try:
-            value = float(numbers.parse_decimal(digits, locale, strict=True))
-        except (numbers.NumberFormatError, ArithmeticError):
-            continue
-        return -value if negative else value, before + after
-    return math.nan, ""
+    """A cell's number, or NaN, and the unit beside it."""
+    if mark == "." and _PLAIN.fullmatch(cell):  # Most cells are, and this is quicker.
+        return float(cell), ""
+    cell = unicodedata.normalize("NFKC", cell)
+    if len(cell) > 100 or not (parts := _AMOUNT[mark].fullmatch(cell)):
+        # A spreadsheet's accounting format writes zero as "$ -".
+        return 0 if "-" in cell and _is_money(cell.strip(" -")) else math.nan, ""
+    sign, unit = _sign_and_unit(parts[1], parts[3])
+    return sign * float(parts[2].translate(_DIGITS[mark])), unit
 
 
-def decimal_mark(cells: pd.Series) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark under which more of these cells are numbers. "1,234" alone cannot tell."""
-    marked = cells[cells.str.contains("[.,]")]
-    sample = marked.iloc[:: len(marked) // 200 + 1]
+    marked = [cell for cell in cells if "." in cell or "," in cell]
+    sample = marked[:: len(marked) // 200 + 1]
     point, comma = (sum(math.isfinite(_amount(c, mark)[0]) for c in sample) for mark in ".,")
     return None if point == comma else "." if point > comma else ","
 
 
-def _filled(cells: pd.Series) -> pd.Series:
-    signs = (cells == "+").any() & (cells == "-")  # two labels, and no gaps
-    return cells[~cells.str.fullmatch(_EMPTY) | signs]
+def are_categories(values: int, rows: int) -> bool:
+    """Whether an input has so few different values that each can be a label."""
+    return values <= min(30, rows / 2)
 
 
-def _amounts(name: str, cells: pd.Series, mark: str, notes: list[str]) -> pd.Series:
-    """The numbers among the cells. A unit such as kg counts where nearly all cells share it."""
-    read = {cell: _amount(cell, mark) for cell in cells.unique()}
-    found = pd.DataFrame([read[cell] for cell in cells], cells.index, ["value", "unit"]).dropna()
-    units = Counter(found["unit"])
-    accepted = [unit for unit in units if not unit or _is_money_or_percent(unit)]
-    for unit, count in units.most_common(1):
-        # "36 months" and "60 months" serve well as labels.
-        many = len(read) > min(MAX_CATEGORIES, len(cells) / 2)
-        if unit not in accepted and many and count >= NUMERIC_SHARE * len(cells):
-            accepted = [unit]
-    if len(named := [unit for unit in accepted if unit]) > 1:
-        notes.append(f"Warning: {name!r} mixes the units {listed(named)}, and none is converted.")
-    elif named:
-        notes.append(f"{name!r}: the unit {named[0]!r} is ignored.")
-    return found.loc[found["unit"].isin(accepted), "value"].astype(float)
+def refusal(cells: pd.Series, cell: object, reason: str) -> TableError:
+    return TableError(
+        f"{cells.name!r} holds {cell!r:.60} in row {cells.eq(cell).idxmax()}. {reason}"
+    )
 
 
-def as_numbers(
-    name: str, cells: pd.Series, mark: str, sure: bool, notes: list[str], force: bool = False
-) -> pd.Series | None:
-    """Floats with NaN for each gap, or None for a column of labels.
+class Column:
+    """A column's cells, and the number in each cell that has one.
 
-    ``mark`` is the decimal mark for a column whose own numbers leave it open, which is noted unless
-    the mark is ``sure``.
+    ``mark`` is the decimal mark for a column whose own cells leave it open, and ``missing`` holds
+    what the user declared to be gaps.
     """
-    # Most columns hold plain numbers that have one reading, and are converted all at once.
-    lines = "\n".join(cells.tolist())
-    clear = _PLAIN[mark].fullmatch(lines) and (mark not in lines or _CLEAR.search(lines))
-    if clear and len(words := lines.replace(mark, ".").split("\n")) == len(cells):
-        return pd.Series([float(word or "nan") for word in words], cells.index)
-    filled = _filled(cells.astype(str))
-    own = decimal_mark(filled) or (mark if sure else None)
-    said: list[str] = []
-    values = _amounts(name, filled, own or mark, said)
-    odd = filled.drop(values.index)
-    # A word or two amid many different numbers, such as "unknown", stands for a gap.
-    gaps = odd.nunique() <= 2 and not odd.str.contains(r"\d").any() and values.nunique() > 5
-    if not (len(values) >= NUMERIC_SHARE * len(filled) or gaps or (force and len(values))):
-        return None
-    if len(odd):
-        said.append(
-            f"{name!r}: cells such as {odd.iloc[0][:30]!r} are not numbers and count as empty "
-            f"({len(odd):,} in all)."
-        )
-    if not own and len(unclear := filled[values.index][lambda c: c.str.contains(r"\d[.,]\d")]):
-        said.append(
-            f"{name!r}: numbers such as {unclear.iloc[0]} have two readings. {mark!r} is taken as "
-            "the decimal mark, which --decimal changes."
-        )
-    notes += said
-    return values.reindex(cells.index)
 
+    def __init__(self, cells: pd.Series, mark: str | None, missing: tuple[str, ...]) -> None:
+        values = cells.to_numpy()
+        if cells.dtype == object:  # Each different cell is read only once.
+            codes, different = pd.factorize(values)
+            cells = cells.astype(pd.CategoricalDtype(different))
+            mark = decimal_mark(different) or mark
+            amounts = {c: _amount("" if c in missing else c, mark or ".") for c in different}
+            self._units = {cell: unit for cell, (x, unit) in amounts.items() if not math.isnan(x)}
+            values = np.array([x for x, _ in amounts.values()], float)[codes]
+        gaps = [x for x, unit in (_amount(cell, ".") for cell in missing) if not unit]
+        values = np.where(np.isin(values, gaps) | np.isinf(values), np.nan, values)
+        self.numbers = pd.Series(values, cells.index, float, cells.name)
+        self._cells, self._mark, self._missing = cells, mark, missing
 
-def as_labels(name: str, cells: pd.Series, notes: list[str]) -> pd.Series:
-    """Labels with NaN for each gap. Of several spellings of one label, the commonest is used."""
-    filled = _filled(cells)
-    usual: dict[str, str] = {}
-    spelling = {cell: usual.setdefault(plain(cell), cell) for cell in filled.value_counts().index}
-    if changed := [cell for cell, chosen in spelling.items() if cell != chosen]:
-        if any(len(cell) <= 2 and plain(cell) not in _SHORT_ANSWERS for cell in changed):
-            return filled.astype(object).reindex(cells.index)
-        notes.append(
-            f"{name!r}: labels that differ only in letter case or spacing, such as "
-            f"{changed[0][:30]!r} and {spelling[changed[0]][:30]!r}, count as one."
-        )
-    return filled.map(spelling).astype(object).reindex(cells.index)
+    def holds_numbers(self, rows: pd.Index, is_target: bool) -> bool:
+        """Whether these rows hold numbers. A column that only nearly does so is refused."""
+        if (cells := self._cells.loc[rows]).dtype != "category":
+            return True
+        gap = _GAP_OR_WORD if len(self._units) > 5 else _GAP
+        found = [c for c in cells.unique().tolist() if c not in self._missing]
+        found = [cell for cell in found if cell in self._units or not gap.fullmatch(cell)]
+        unit = {cell: self._units.get(cell) for cell in found if cell != "0"}
+        units = [name for name, _ in Counter(unit.values()).most_common() if name is not None]
+        named, few = next(filter(None, units), ""), len(found) <= 10
+        # A currency may be left off some cells. Other units change what a bare number means.
+        usual = [named, ""] if _is_money(named) else units[:1]
+        if odd := [cell for cell in unit if unit[cell] not in usual]:
+            # "$500K" among "$1.20M" is no text, while streets after house numbers are.
+            text = odd if few else [cell for cell in odd if unit[cell] not in units[:3]]
+            share = min(len(text) / len(found), cells.isin(text).sum() / cells.isin(found).sum())
+            if share > 0.2 or (not is_target and are_categories(len(found), len(rows))):
+                return False
+            other = "pass --task classification" if is_target else "--drop the column"
+            reason = (
+                "The other cells are numbers, and this one is not or has another unit. Correct it, "
+                f"pass --missing {odd[0]!r:.60} if it marks a gap, or {other}."
+            )
+            raise refusal(cells, odd[0], reason)
+        unclear = (cell for cell in found if re.search(r"\d[.,]\d", cell))
+        if not self._mark and not all("." in c for c in found) and (cell := next(unclear, "")):
+            raise refusal(cells, cell, "Pass --decimal point or --decimal comma to read it.")
+        return not (few and named and named != "%" and not _is_money(named))  # as "36 months"
+
+    def labels(self, rows: pd.Index, find_gaps: bool = False) -> pd.Series:
+        """Categories in the order of appearance. A label takes its commonest spelling."""
+        if (cells := self._cells.loc[rows]).dtype != "category":
+            cells = self.numbers.loc[rows].map("{:.15g}".format).replace("nan", "")
+        codes, different = pd.factorize(cells)
+        found = different[np.argsort(-np.bincount(codes), kind="stable")].tolist()
+        gaps = {*self._missing, *(filter(_GAP.fullmatch, found) if find_gaps else ())}
+        if "NA" in gaps - set(self._missing) and sum(len(c) > 1 and c.isupper() for c in found) > 1:
+            reason = "Pass --missing NA if that marks a gap, or --keep the column if it is a label."
+            raise refusal(cells, "NA", reason)
+        usual: dict[str, str] = {}
+        spelling = dict.fromkeys(gaps - {"-"} if "+" in found else gaps, "")
+        for cell in found:
+            is_code = len(cell) <= 2 and cell.lower() not in _SHORT_ANSWERS
+            key = cell if is_code else plain(cell).removesuffix(".0")  # 1 and 1.0 are one label
+            spelling.setdefault(cell, usual.setdefault(key, cell))
+        merged, labels = pd.factorize(np.array([spelling[c] for c in different.tolist()], object))
+        return pd.Series(pd.Categorical.from_codes(merged[codes], labels), rows, name=cells.name)

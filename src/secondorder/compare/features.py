@@ -1,17 +1,17 @@
 """Turn a table's cells into scaled inputs and targets, and report every decision."""
 
+import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from secondorder.compare import leakage
-from secondorder.compare.cells import MAX_CATEGORIES, as_labels, as_numbers, decimal_mark
-from secondorder.compare.options import DETECT, Options, Task
+from secondorder.compare import checks
+from secondorder.compare.cells import Column, are_categories, decimal_mark, refusal
+from secondorder.compare.grid import Parameters
 from secondorder.compare.reading import read_table
-from secondorder.compare.summaries import summary_rows
 from secondorder.compare.table import (
+    LEAST_ROWS,
     MAX_INPUTS,
     Table,
     TableError,
@@ -19,184 +19,172 @@ from secondorder.compare.table import (
     find,
     listed,
 )
-from secondorder.data import bundled
 from secondorder.data.splits import split_rows
 
-LEAST_ROWS = 20
 MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
 class Problem:
-    parts: dict[str, tuple[np.ndarray, np.ndarray]]  # inputs and targets for each of SHARES
+    parts: dict[str, tuple[np.ndarray, np.ndarray]]  # inputs and targets of each part of the rows
+    groups: np.ndarray  # a number for each held-out row, which its copies share
     classes: list[str]  # empty for regression
     inputs: list[str]
     targets: list[str]
+    telling: list[str]  # the inputs that alone give the target away
     notes: list[str]
     spread: np.ndarray  # what one unit of each scaled target is in the table's own units
 
 
-def _without(table: Table, unwanted: tuple[str, ...], notes: list[str]) -> pd.DataFrame:
+def _named(wanted: tuple[str, ...], table: Table) -> list[str]:
+    """The columns with these names. An array's name stands for all of its columns."""
     names = list(table.cells)
-    dropped = list(dict.fromkeys(names[find(name, names)] for name in unwanted))
+    found = ([n for n in names if n.startswith(f"{w}[") and w not in names] or [w] for w in wanted)
+    return [find(name, names) for group in found for name in group]
+
+
+def _numbers(column: Column, rows: pd.Index, kept: bool) -> pd.Series:
+    numbers = column.numbers.loc[rows]
+    known = numbers.dropna().to_numpy()
+    if len(known) and not kept and (wild := checks.wild_number(known)) is not None:
+        reason = (
+            f"That is far from its other numbers. Pass --missing {wild} if it marks a gap, or "
+            f"--keep {numbers.name!r} if it is true."
+        )
+        raise refusal(numbers, wild, reason)
+    return numbers
+
+
+def _target(column: Column, rows: pd.Index, task: str | None, kept: bool) -> pd.Series:
+    """Numbers or labels, for those rows that have one."""
+    if task != "classification" and column.holds_numbers(rows, is_target=True):
+        return _numbers(column, rows, kept).dropna()
+    labels = column.labels(rows, find_gaps=not kept)
+    labels = labels[labels != ""].cat.remove_unused_categories()
+    classes = list(labels.cat.categories)
+    if task == "regression":
+        raise TableError(f"A regression needs numbers, not {listed(classes, 3)}.")
+    if len(classes) > (most := min(MAX_CLASSES, len(labels) // 2)):
+        raise TableError(
+            f"The target {labels.name!r} has {len(classes):,} different values, such as "
+            f"{classes[0][:30]!r}: neither numbers to regress on nor a set of up to {most} labels."
+        )
+    return labels
+
+
+def _read(table: Table, given: Parameters, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The inputs and the targets. Each column holds categories, or floats with NaN for a gap."""
+    dropped, kept = _named(given.drop, table), _named(given.keep, table)
     if set(dropped) & set(table.targets):
         raise TableError("The target cannot be dropped.")
     if dropped:
         notes.append(f"Left out as asked: {listed(dropped)}.")
-    return table.cells.drop(columns=dropped)
-
-
-def _numbers(table: Table, cells: pd.DataFrame, options: Options, notes: list[str]) -> pd.DataFrame:
-    """The columns that hold numbers."""
-    text = cells.select_dtypes(exclude="number")
-    sample = pd.Series(text.iloc[:500].to_numpy().ravel(), dtype=str)
-    mark = options.decimal or decimal_mark(sample) or table.decimal
-    if mark == ",":
-        notes.append("Numbers are read with a decimal comma.")
-    found = {}
-    for name in cells:
-        column = cells[name]
-        if name in text:
-            force = name in table.targets and options.task is Task.REGRESSION
-            column = as_numbers(name, column, mark, bool(options.decimal), notes, force)
-        if column is not None:
-            found[name] = column.astype("float64")
-    return pd.DataFrame(found, cells.index).replace([np.inf, -np.inf], np.nan)
-
-
-def _typed(table: Table, options: Options, notes: list[str]) -> pd.DataFrame:
-    """The rows of data, with floats or labels in each column and NaN for each gap."""
-    cells = _without(table, options.drop, notes)
-    numbers = _numbers(table, cells, options, notes)
-    if (summaries := summary_rows(table.cells, numbers)).any():
-        first = ", ".join(str(cell)[:20] for cell in cells[summaries].iloc[0, :4])
-        notes.append(f"Summary rows are left out: {summaries.sum():,}, the first being {first!r}.")
-        cells, numbers = cells[~summaries], numbers[~summaries]
-    columns = dict(numbers.items())
-    for name in cells:
-        classify = name in table.targets and options.task is Task.CLASSIFICATION
-        if name not in numbers or classify:
-            text = cells[name].astype(str).fillna("")
-            if name in numbers:  # 1 and 1.0 are one label, and "4+" is another
-                text = numbers[name].map("{:.15g}".format).where(numbers[name].notna(), text)
-            columns[name] = as_labels(name, text.astype(str), notes)
-    return pd.DataFrame({name: columns[name] for name in cells})
-
-
-def _standardise(values: np.ndarray, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values with mean 0 and variance 1 in the training rows, and their old spread."""
-    size = np.maximum(np.abs(values).max(0), 1e-300)
-    values = values / size  # so that squares cannot overflow
-    spread = np.where(values[train].std(0) > 1e-14, values[train].std(0), 1)
-    return (values - values[train].mean(0)) / spread, spread * size
-
-
-def _encode_labels(name: str, column: pd.Series, notes: list[str]) -> np.ndarray | None:
-    """An input for each label, or None where the column is of no use."""
-    codes, labels = pd.factorize(column, use_na_sentinel=False)
-    distinct = int(labels.notna().sum())
-    if distinct > min(MAX_CATEGORIES, len(column) / 2):
-        notes.append(
-            f"{name!r} is left out: it is text with {distinct:,} different values, such as "
-            f"{labels.dropna()[0][:30]!r}."
-        )
-        return None
-    if len(labels) < 2:
-        notes.append(f"{name!r} is left out: it is empty or constant.")
-        return None
-    if len(labels) == 2:
-        return 2.0 * codes[:, None] - 1
-    extra = ", and one for its empty cells" if distinct < len(labels) else ""
-    notes.append(f"{name!r} is text: one input for each of its {distinct} values{extra}.")
-    return np.eye(len(labels))[codes]
-
-
-def _encode_numbers(
-    name: str, values: np.ndarray, train: np.ndarray, notes: list[str]
-) -> np.ndarray | None:
-    """One scaled input, or None where the column is of no use."""
-    empty = np.isnan(values)
-    known = values[train][~empty[train]]
-    if len(np.unique(known)) < 2:
-        notes.append(f"{name!r} is left out: it is empty or constant in the training rows.")
-        return None
-    if count := empty.sum():
-        notes.append(f"{name!r}: empty cells take the training rows' median ({count:,} in all).")
-        values = np.where(empty, np.median(known), values)
-    return _standardise(values[:, None], train)[0]
-
-
-def _classes(frame: pd.DataFrame, task: Task | None) -> tuple[np.ndarray, list[str]]:
-    name = frame.columns[0]
-    if frame.shape[1] > 1:
-        raise TableError("A target of labels must be a single column.")
-    codes, classes = pd.factorize(frame[name])
-    if task is Task.REGRESSION:
-        raise TableError(f"A regression needs numbers, and {name!r} holds {listed(classes, 3)}.")
-    if len(classes) > (most := min(MAX_CLASSES, len(frame) // 2)):
-        raise TableError(
-            f"The target {name!r} has {len(classes):,} different values, such as "
-            f"{classes[0][:30]!r}: neither numbers to regress on nor a set of up to {most} labels."
-        )
-    return codes, list(classes)
-
-
-def _problem(table: Table, seed: int, options: Options, notes: list[str]) -> Problem:
-    frame = _typed(table, options, notes)
-    if (unlabelled := frame[table.targets].isna().any(axis=1)).any():
-        notes.append(f"Rows with an empty target are left out: {unlabelled.sum():,}.")
-        frame = frame[~unlabelled]
-    if len(frame) < LEAST_ROWS:
-        raise TableError(f"It has {len(frame)} usable rows, and needs at least {LEAST_ROWS}.")
-    rows = split_rows(len(frame), seed)
-    train, targets = rows["train"], frame[table.targets]
-    if (targets.iloc[train].nunique() < 2).any():
-        raise TableError(f"The target {table.targets[0]!r} has one value in all training rows.")
-    if (targets.dtypes == object).any():  # noqa: E721
-        (y, classes), spread = _classes(targets, options.task), np.ones(1)
-    else:
-        (y, spread), classes = _standardise(targets.to_numpy(), train), []
-        values = np.unique(targets)
-        most = 10 if (values % 1).any() else max(10, min(MAX_CLASSES, len(y) // 2))
-        if not options.task and targets.shape[1] == 1 and len(values) <= most:
-            notes.append(
-                f"The target has only {len(values)} different numbers. If they are codes for "
-                "classes, pass --task classification."
-            )
-    inputs: dict[str, np.ndarray] = {}
-    width = 0
-    for name, column in frame.drop(columns=table.targets).items():
-        if column.dtype == object:
-            encoded = _encode_labels(name, column, notes)
+    cells = table.cells.drop(columns=dropped)
+    sample = cells.iloc[:500].select_dtypes(exclude="number").to_numpy().ravel()
+    mark = given.decimal or decimal_mark(sample) or table.decimal
+    columns = {name: Column(cells[name], mark, given.missing) for name in cells}
+    numbers = {name: column.numbers for name, column in columns.items() if column.numbers.any()}
+    if summaries := checks.summary_rows(table.cells, pd.DataFrame(numbers, cells.index)):
+        notes.append(f"Summary rows are left out: {len(summaries)}, from row {summaries[0]} on.")
+    rows = cells.index.drop(summaries)
+    found = [_target(columns.pop(n), rows, given.task, n in kept) for n in table.targets]
+    targets = pd.concat(found, axis=1, join="inner")
+    if len(targets) < len(rows):
+        notes.append(f"Rows with an empty target are left out: {len(rows) - len(targets):,}.")
+    inputs, rows = {}, targets.index
+    for name, column in columns.items():
+        is_date = name not in kept and checks.holds_dates(name, column.numbers)
+        if not is_date and column.holds_numbers(rows, is_target=False):
+            inputs[name] = _numbers(column, rows, name in kept)
+        elif are_categories((labels := column.labels(rows)).nunique(), len(rows)):
+            inputs[name] = labels
         else:
-            encoded = _encode_numbers(name, column.to_numpy(), train, notes)
-        if encoded is not None:
-            inputs[name] = encoded
-            check_limit(width := width + encoded.shape[1], MAX_INPUTS, "inputs")
-    if not inputs:
-        raise TableError("No column is left to predict from.")
-    notes += leakage.warnings(frame[list(inputs)], targets, train)
-    x = np.hstack(list(inputs.values()))
-    parts = {part: (x[chosen], y[chosen]) for part, chosen in rows.items()}
-    return Problem(parts, classes, list(inputs), table.targets, notes, spread)
+            notes.append(f"{name!r} is left out: it holds text or dates of too many values.")
+    return pd.DataFrame(inputs, rows), targets
 
 
-def prepare(table: Table, seed: int, options: Options = DETECT) -> Problem:
+def _groups(inputs: pd.DataFrame, targets: pd.DataFrame, notes: list[str]) -> np.ndarray:
+    """A number for each row, which equal rows share. An Id does not make two rows differ."""
+    rows = targets.join(inputs[[name for name in inputs if not checks.counts_rows(inputs[name])]])
+    groups, different = pd.factorize(pd.util.hash_pandas_object(rows, index=False))
+    if len(different) == len(rows):
+        return groups
+    if 2 * len(different) > math.prod(rows.nunique(dropna=False).tolist()):
+        notes.append("The columns have so few values that rows must repeat. Each counts by itself.")
+        return np.arange(len(rows))
+    notes.append(f"Equal rows stay on one side of the split. {len(different):,} rows differ.")
+    return groups
+
+
+def _telling(inputs: pd.DataFrame, target: pd.Series, kept: list[str]) -> list[str]:
+    """The inputs that give the target away. The row numbers of a sorted file are refused."""
+    sample = target.sample(min(len(target), 5000), random_state=0)
+    telling = [name for name in inputs if checks.gives_away(inputs[name][sample.index], sample)]
+    for name in telling:
+        if checks.counts_rows(inputs[name]) and inputs.shape[1] > 1 and name not in kept:
+            raise TableError(
+                f"{name!r} numbers the rows, and gives the target away as in a sorted file. Pass "
+                f"--drop {name!r} if it is an Id, or --keep {name!r} if it is a measurement."
+            )
+    return telling
+
+
+def _encode(frame: pd.DataFrame, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised numbers, then an input for each label; and each number's former spread."""
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
+
+    blocks, spread = [], np.ones(1)
+    if (numbers := frame.select_dtypes("number").to_numpy()).size:
+        # The first scaling keeps the squares in the second from overflowing.
+        steps = make_pipeline(SimpleImputer(strategy="median"), MaxAbsScaler(), StandardScaler())
+        blocks.append(steps.fit(numbers[train]).transform(numbers))
+        spread = steps[1].scale_ * steps[2].scale_
+    if codes := [column.cat.codes for _, column in frame.select_dtypes("category").items()]:
+        encoder = OneHotEncoder(drop="if_binary", sparse_output=False)
+        blocks.append(encoder.fit_transform(np.column_stack(codes)))
+    return np.hstack(blocks), spread
+
+
+def _prepare(table: Table, given: Parameters, notes: list[str]) -> Problem:
     """Split the rows at random. Only the training rows set medians and scales."""
-    notes = list(table.notes)
+    inputs, targets = _read(table, given, notes)
+    groups = _groups(inputs, targets, notes)
+    if (count := len(set(groups))) < LEAST_ROWS:
+        raise TableError(f"It has {count} usable rows, and needs at least {LEAST_ROWS}.")
+    rows = {part: np.isin(groups, chosen) for part, chosen in split_rows(count, given.seed).items()}
+    train, target = rows["train"], targets.iloc[:, 0]
+    if (targets[train].nunique() < 2).any():
+        raise TableError(f"The target {target.name!r} has one value in all training rows.")
+    if constant := [name for name, column in inputs[train].items() if column.nunique() < 2]:
+        notes.append(f"Left out, as empty or constant in the training rows: {listed(constant)}.")
+    if (inputs := inputs.drop(columns=constant)).empty:
+        raise TableError("No column is left to predict from.")
+    labels = inputs.select_dtypes("category").nunique()
+    check_limit(inputs.shape[1] + (labels[labels > 2] - 1).sum(), MAX_INPUTS, "inputs")
+    notes += [f"{name!r} is read as {n} labels." for name, n in labels.items()]
+    for name, gaps in inputs.isna().sum().loc[lambda gaps: gaps > 0].items():
+        notes.append(f"{name!r}: empty cells take the training rows' median ({gaps:,} in all).")
+    telling = _telling(inputs, target[~pd.Index(groups).duplicated()], _named(given.keep, table))
+    if target.dtype == "category":
+        if targets.shape[1] > 1:
+            raise TableError("A target of labels must be a single column.")
+        y, spread, classes = target.cat.codes.to_numpy(int), np.ones(1), list(target.cat.categories)
+    else:
+        (y, spread), classes = _encode(targets, train), []
+        if not given.task and are_categories(target.nunique(), len(y)) and not (target % 1).any():
+            notes.append("If the target's few numbers are classes, pass --task classification.")
+    x = _encode(inputs, train)[0]
+    parts = {part: (x[chosen], y[chosen]) for part, chosen in rows.items()}
+    held_out = groups[rows["test"]]
+    return Problem(parts, held_out, classes, list(inputs), table.targets, telling, notes, spread)
+
+
+def load(given: Parameters) -> Problem:
+    notes: list[str] = []
     try:
-        return _problem(table, seed, options, notes)
+        return _prepare(read_table(given, notes), given, notes)
     except TableError as error:  # The cause often lies in a decision that was made on the way.
-        raise TableError(" ".join([str(error), *notes[:10]])) from None
-
-
-def load(file: Path | None, target: str | None, seed: int, options: Options = DETECT) -> Problem:
-    """The user's table or, with no file, the bundled diabetes data."""
-    if file is None:
-        cells = bundled.diabetes()
-        chosen = cells.columns[find(target or "progression", list(cells))]
-        return prepare(Table(cells, [chosen], []), seed, options)
-    try:
-        return prepare(read_table(file, target or "", options), seed, options)
-    except TableError as error:
-        raise TableError(f"{file.name}: {error}") from None
+        source = given.file.name if given.file else "The diabetes data"
+        raise TableError("\n".join([f"{source}: {error}", *notes[:10]])) from None

@@ -3,29 +3,22 @@
 import base64
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
+import pandas as pd
 from matplotlib.figure import Figure
 
 from secondorder.compare.features import Problem
 from secondorder.compare.networks import Comparison, shapes
 from secondorder.compare.table import listed
+from secondorder.markup import fill
+from secondorder.paths import replacing
 from secondorder.report import stats, style, tables
-from secondorder.report.stats import number, select
 
 ALT = "Training and held-out error over gradients, for a shallow and a deep network."
-MORE_COLUMNS = (
-    "Q is the number of training targets for each parameter. The columns named final show the end "
-    "of each run."
-)
+SCOPE = "These errors measure new rows of the same kind, not a forecast."
 _SIGNATURES = {
     "report.html": b'<meta name="generator" content="secondorder compare">',
     "results.csv": b"network,method,parameters,Q,",
 }
-_TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=True)
-
-
-def warnings(problem: Problem) -> list[str]:
-    return [note for note in problem.notes if note.startswith("Warning")]
 
 
 def facts(problem: Problem) -> list[str]:
@@ -43,84 +36,55 @@ def facts(problem: Problem) -> list[str]:
     ]
 
 
-def html_facts(problem: Problem) -> str:
-    return _TEMPLATES.get_template("facts.html").render(facts=facts(problem))
+def html_text(sentences: list[str], as_list: bool = False) -> str:
+    """Sentences that hold a user's names, safe from both HTML and MathJax."""
+    return fill("text.html", sentences=sentences, as_list=as_list)
 
 
-def caption(found: Comparison) -> str:
-    units = "" if found.problem.classes else ", and the RMSE is in the target's own units"
+def caveats(problem: Problem) -> list[str]:
+    leak = (
+        f"Each of these columns alone gives the target almost exactly: {listed(problem.telling)}. "
+        "If new rows would come without them, pass --drop."
+    )
+    return [SCOPE, leak] if problem.telling else [SCOPE]
+
+
+def caption(problem: Problem) -> str:
+    if problem.classes:
+        return "Each run at its best on the validation rows. Errors are cross-entropies."
     return (
-        f"Errors are given as {found.unit}{units}. The validation rows choose when each run "
-        "stops, and which run stands for each network."
+        "Each run at its best on the validation rows. Errors are mean squares over the target's "
+        "variance, and the RMSE is in the target's own units."
     )
 
 
-def difference(found: Comparison, first: str, second: str) -> stats.Estimate:
-    """How much larger the first model's held-out error is, with a paired 95% interval."""
-    return stats.mean(found.losses[first] - found.losses[second])
-
-
-def _winner(found: Comparison, first: str, second: str) -> str | None:
-    gap = difference(found, first, second)
-    return first if gap.high < 0 else second if gap.low > 0 else None
-
-
-def _chosen_network(found: Comparison) -> str:
-    chosen = found.table[found.table["chosen"]].set_index("network")
-    return str(chosen["validation"].drop("linear").idxmin())
+def contests(found: Comparison) -> pd.DataFrame:
+    """Shallow against deep, and the network that the validation rows choose against linear."""
+    best = found.table.query("network != 'linear'").nsmallest(1, "validation")["network"].item()
+    rows = []
+    for first, second in (("shallow", "deep"), (best, "linear")):
+        gap = stats.mean(found.losses[first] - found.losses[second])
+        winner = first if gap.high < 0 else second if gap.low > 0 else "none"
+        rows.append([first, second, *found.losses[[first, second]].mean(), gap, winner])
+    names = ["model", "rival", "its error", "rival's error", "difference (95% interval)", "winner"]
+    return pd.DataFrame(rows, columns=names)
 
 
 def headline(found: Comparison) -> str:
-    """The answer in one sentence."""
-    depth = {
-        "shallow": "The shallow network beats the deep one",
-        "deep": "The deep network beats the shallow one",
-        None: "Depth makes no clear difference",
-    }[_winner(found, "shallow", "deep")]
-    best = _chosen_network(found)
-    line = {
-        best: f"the {best} network beats a linear model",
-        "linear": f"a linear model beats the {best} network",
-        None: "the networks show no clear gain over a linear model",
-    }[_winner(found, best, "linear")]
-    return f"{depth}, and {line}."
-
-
-def _duel(found: Comparison, first: str, second: str) -> str:
-    gap, winner = difference(found, first, second), _winner(found, first, second)
-    errors = found.losses.mean()
-    return (
-        f"{first.capitalize()} against {second}: "
-        + (f"the {winner} model wins. " if winner else "no clear winner. ")
-        + f"Their held-out errors are {number(errors[first])} and {number(errors[second])}, a "
-        f"difference of {number(gap.value, 2)} (95% interval {number(gap.low, 2)} to "
-        f"{number(gap.high, 2)})."
-    )
-
-
-def conclusion(found: Comparison) -> str:
-    """Paragraphs that say which model the validation rows chose, and whether it really won."""
-    chosen = found.table[found.table["chosen"]].set_index("network")
-    best = _chosen_network(found)
-    if found.problem.classes:
-        ours, linear = (f"{share:.1%}" for share in chosen["held-out accuracy"][[best, "linear"]])
-        result = f"It labels {ours} of the held-out rows correctly, and the linear model {linear}."
-    else:
-        ours, linear = map(number, chosen["held-out RMSE"][[best, "linear"]])
-        result = (
-            f"On the held-out rows its root mean squared error is {ours} in the target's units, "
-            f"and that of the linear model is {linear}."
-        )
-    paragraphs = [
-        f"Among the networks, the validation rows choose the {best} one, trained with "
-        f"{chosen['method'][best]}. {result}",
-        _duel(found, "shallow", "deep"),
-        _duel(found, best, "linear"),
-        f"The intervals cover the chance in drawing these {len(found.losses):,} held-out rows. "
-        "They do not cover that of the training rows and the starting weights, so try another "
-        "seed too.",
-    ]
-    return "\n\n".join(paragraphs)
+    """The answers to the two questions, a sentence each."""
+    depth, baseline = contests(found)["winner"]
+    first = {
+        "shallow": "The shallow network beats the deep one.",
+        "deep": "The deep network beats the shallow one.",
+        "none": "Depth makes no clear difference.",
+    }
+    second = {
+        "shallow": "The shallow network beats a linear model.",
+        "deep": "The deep network beats a linear model.",
+        "linear": "A linear model beats the better network.",
+        "none": "The networks show no clear gain over a linear model.",
+    }
+    return f"{first[depth]} {second[baseline]}"
 
 
 def figure(found: Comparison) -> Figure:
@@ -129,16 +93,15 @@ def figure(found: Comparison) -> Figure:
     axes = drawing.subplots(2, 2, sharex=True, sharey="row")
     for row, (part, name) in zip(axes, (("train", "training"), ("test", "held-out")), strict=True):
         for axis, network in zip(row, ("shallow", "deep"), strict=True):
-            curves = select(found.curves, network=network)
+            curves = found.curves[found.curves["network"] == network]
             for method, curve in curves.groupby("method", sort=False):
                 axis.plot(curve["gradients"], curve[part], **style.line(str(method)))
             baseline = found.table[name].iloc[0]
             axis.axhline(baseline, color=style.BLACK, linestyle=":", label="linear baseline")
-            axis.set(title=f"{network}, {name} rows", yscale="log")
             axis.set_xscale("symlog", linthresh=1, linscale=0.3)
-            axis.set_xlim(left=0)
+            axis.set(title=f"{network}, {name} rows", yscale="log", xlim=(0, None))
             axis.xaxis.set_major_formatter("{x:,g}")
-        row[0].set_ylabel(found.unit)
+        row[0].set_ylabel("cross-entropy" if found.problem.classes else "MSE / variance")
     for axis in axes[1]:
         axis.set_xlabel("gradients")
     style.legend(drawing, 5)
@@ -157,19 +120,18 @@ def claim_folder(out: Path) -> None:
 
 def write(found: Comparison, title: str, out: Path) -> None:
     """Write ``report.html`` and ``results.csv``, each whole or not at all."""
-    page = _TEMPLATES.get_template("report.html").render(
+    page = fill(
+        "report.html",
         title=title,
         headline=headline(found),
-        warnings=warnings(found.problem),
-        conclusion=conclusion(found).split("\n\n"),
+        caveats=caveats(found.problem),
+        contests=tables.html_table(contests(found)),
         table=tables.html_table(found.table),
-        caption=f"{caption(found)} {MORE_COLUMNS}",
+        caption=caption(found.problem),
         alt=ALT,
         image=base64.b64encode(style.png(figure(found))).decode(),
         facts=facts(found.problem),
     )
-    numbers = found.table.to_csv(index=False, lineterminator="\n")
-    for name, text in {"report.html": page, "results.csv": numbers}.items():
-        partial = out / f".{name}.partial"
-        partial.write_text(text, encoding="utf-8", errors="replace")
-        partial.replace(out / name)
+    for name, text in {"report.html": page, "results.csv": tables.csv_table(found.table)}.items():
+        with replacing(out / name) as partial:
+            partial.write_text(text, encoding="utf-8", errors="replace")

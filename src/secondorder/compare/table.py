@@ -2,48 +2,58 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 MAX_BYTES = 20 * 2**20
 MAX_ROWS = 100_000
 MAX_INPUTS = 1000
+LEAST_ROWS = 20
 
 
 class TableError(ValueError):
     """The text names the cause, and what to change."""
 
 
-@dataclass(frozen=True)
-class Table:
-    cells: pd.DataFrame  # each column holds numbers, or text that is still to be read
+class Table(NamedTuple):
+    cells: pd.DataFrame  # columns of numbers or of unread text, indexed by the file's row numbers
     targets: list[str]
-    notes: list[str]
-    decimal: str = "."  # the likelier decimal mark, for numbers that leave it open
+    decimal: str | None = None  # the decimal mark, where the file's format implies one
 
 
 def plain(text: str) -> str:
-    """A name or label, regardless of letter case, spacing and the way accents are stored."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """A name or label, regardless of letter case, spacing, typography and a comment's #."""
+    text = unicodedata.normalize("NFKC", text).replace("’", "'").replace("–", "-")
+    return " ".join(text.casefold().split()).removeprefix("# ")
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:most]) + ", …" * (len(names) > most)
+    shown = ", ".join(repr(name[:40]) for name in names[:most])
+    return f"{shown}, …" if len(names) > most else shown
 
 
-def find(name: str, names: Sequence[str], advice: str = "") -> int:
-    """A column's position: by its exact name, or else by its plain one."""
-    found = [i for i, other in enumerate(names) if other == name]
-    found = found or [i for i, other in enumerate(names) if plain(other) == plain(name)]
+def find(name: str, names: Sequence[str]) -> str:
+    """The column with this exact name, or else with the same plain name."""
+    found = [other for other in names if other == name]
+    found = found or [other for other in names if plain(other) == plain(name)]
     if len(found) > 1:
         raise TableError(f"{len(found)} columns are called {name!r}. Rename all but one.")
     if not found:
-        raise TableError(f"There is no column {name!r}. The columns are: {listed(names)}.{advice}")
+        raise TableError(f"There is no column {name!r}. The columns are: {listed(names)}.")
     return found[0]
 
 
-def check_limit(count: int, limit: int, what: str) -> None:
+def from_frame(frame: pd.DataFrame, *targets: str) -> Table:
+    """A table from typed columns. Whatever is not a number becomes text."""
+    words = [name for name, column in frame.items() if column.dtype.kind not in "iuf"]
+    text = frame[words].astype(object).fillna("").map(lambda cell: str(cell).strip()).astype(object)
+    frame = pd.concat([frame.drop(columns=words), text], axis=1)[frame.columns]
+    frame.index += 1
+    return Table(frame, [find(target, list(frame)) for target in targets], ".")
+
+
+def check_limit(count: float, limit: int, what: str) -> None:
     if count > limit:
         raise TableError(
             f"It has more than {limit:,} {what}, which is the limit. Take a sample, or train with "
@@ -51,9 +61,5 @@ def check_limit(count: int, limit: int, what: str) -> None:
         )
 
 
-def check_bytes(size: int, verb: str = "has", limit: int = MAX_BYTES) -> None:
-    if size > limit:
-        raise TableError(
-            f"It {verb} too many bytes: the limit is {limit // 2**20} MB. Take a sample, or train "
-            "with secondorder.fit."
-        )
+def check_unpacked(size: int, limit: int = MAX_BYTES) -> None:
+    check_limit(size / 2**20, limit // 2**20, "MB when unpacked")
