@@ -46,3 +46,6 @@ def test_a_model_holds_its_loss_weights():
     model.compile(loss="mse", loss_weights=[3])
     assert model._compile_config.config["loss_weights"] == [3]
     assert model._compile_metrics is None
+    model.compile(loss="mse", metrics=["mae"], weighted_metrics=[])
+    metrics = model._compile_metrics
+    assert (metrics._user_metrics, metrics._user_weighted_metrics) == (["mae"], [])

@@ -175,6 +175,14 @@ def test_compiled_metrics_are_logged_and_stop_the_run_early(chunk_size):
     assert result.logs == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("metrics", [[], ["r2_score"]])
+def test_metrics_that_are_empty_or_build_their_state_late(metrics):
+    model = network()
+    model.compile(loss="mse", metrics=metrics, run_eagerly=True)
+    result = so.fit(model, X, Y, max_gradients=20)
+    assert result.logs == pytest.approx(model.evaluate(X, Y, 53, 0, return_dict=True), rel=1e-4)
+
+
 def test_a_dataset_gives_the_run_of_its_arrays():
     first, second = network(), network()
     second.set_weights(first.get_weights())

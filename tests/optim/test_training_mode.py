@@ -64,6 +64,12 @@ def test_a_layer_that_always_draws_gets_fresh_numbers_and_no_line_search(middle)
     assert still.history["loss"].mean() == pytest.approx(theirs, rel=0.1)
 
 
+def test_a_compiled_loop_in_chunks_draws_afresh_too():
+    model, options = network(lambda: layers.Dropout(0.5)), {"jit_compile": True, "chunk_size": 50}
+    still = so.fit(model, *TRAIN, method=keras.optimizers.SGD(0.0), max_gradients=9, **options)
+    assert still.compiled and still.history["loss"].nunique() == 10
+
+
 def test_inference_mode_turns_dropout_off_and_keeps_the_statistics():
     norm = layers.BatchNormalization()
     model = network(lambda: keras.Sequential([norm, layers.Dropout(0.5)]))

@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import keras
 import tensorflow as tf
 
 from secondorder.optim.budget import Budget
 from secondorder.optim.objectives import cache
-from secondorder.optim.objectives.function import Layout, Objective, Parts, graph
+from secondorder.optim.objectives.function import Layout, Nested, Objective, Parts, graph
 from secondorder.optim.objectives.network import NetworkObjective, floatx
 from secondorder.optim.ops import Tensor, choose, count
 from secondorder.optim.result import Stop
@@ -45,7 +44,9 @@ def _is_plain(value: object) -> bool:
 
 
 def _fresh_copy(
-    original: keras.optimizers.Optimizer, weights: Sequence[Any], stand_ins: Sequence[Any]
+    original: keras.optimizers.Optimizer,
+    weights: Sequence[keras.Variable],
+    stand_ins: Sequence[keras.Variable],
 ) -> keras.optimizers.Optimizer:
     """An optimiser without state, and with the settings that ``get_config`` leaves out too."""
     scales = original.loss_scale_factor or isinstance(original, keras.optimizers.LossScaleOptimizer)
@@ -109,12 +110,12 @@ class FirstOrderLoop(Loop):
     def flat(self, value: Parts) -> Tensor:
         return Layout.join(value)
 
-    def begin(self, x: Tensor, data: Any) -> tuple[Any, Tensor, Any, Any, int]:
+    def begin(self, x: Tensor, data: Nested) -> tuple[Parts, Tensor, Parts, tuple[()], int]:
         parts = self.layout.split(x)
         loss, gradient = self.gradient(parts, data)
         return parts, loss, gradient, (), 0
 
-    def iterate(self, state: State, data: Any, factors: Any, limits: Limits) -> State:
+    def iterate(self, state: State, data: Nested, factors: Nested, limits: Limits) -> State:
         x = self.stepper.step(state.x, state.gradient)
         loss, gradient = self.gradient(x, data)
         # A non-finite gradient shows in the next step's loss, which is then undone.

@@ -1,6 +1,7 @@
 """Checks and conversions for the data that a user passes with a model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import keras
@@ -11,6 +12,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from secondorder.optim.checks import between
+from secondorder.optim.objectives.function import Nested
 
 PRECISIONS = ("float32", "float64")
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
@@ -28,7 +30,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     try:
         array = np.asarray(value)
         if np.ma.is_masked(value):
-            array = np.where(value.mask, np.nan, array)
+            array = np.where(np.ma.getmaskarray(value), np.nan, array)
         if array.dtype.kind == "O":
             array = np.where(pd.isna(array), np.nan, array).astype("float64")
     except (TypeError, ValueError) as error:
@@ -43,7 +45,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def as_arrays(name: str, value: Any) -> Any:
+def as_arrays(name: str, value: Any) -> Nested:
     """Like ``as_array``, for one array or for the list or dict of a many-input or -output model."""
     if isinstance(value, Mapping):
         return {key: as_array(f"{name}[{key!r}]", item) for key, item in value.items()}
@@ -57,7 +59,7 @@ def check_model(model: object) -> None:
         raise TypeError(f"model must be a keras.Model, got {type(model).__name__}.")
 
 
-def examples(model: keras.Model, x: Any, y: Any) -> tuple[Any, Any]:
+def examples(model: keras.Model, x: Nested, y: Nested) -> tuple[Nested, Nested]:
     """Check ``x`` and ``y`` against each other and the model, which is built if it is not yet."""
     check_model(model)
     x = as_arrays("x", x)
@@ -86,13 +88,13 @@ def examples(model: keras.Model, x: Any, y: Any) -> tuple[Any, Any]:
 class Examples(NamedTuple):
     """Inputs, targets and row weights."""
 
-    x: Any
-    y: Any
-    weights: Any  # an empty list for none
+    x: Nested
+    y: Nested
+    weights: Nested  # an empty list for none
 
 
 def weighted_examples(
-    model: keras.Model, x: Any, y: Any, sample_weight: Any = None, class_weight: Any = None
+    model: keras.Model, x: Nested, y: Nested, sample_weight: Any = None, class_weight: Any = None
 ) -> Examples:
     if isinstance(x, tf.data.Dataset):
         if y is not None or sample_weight is not None:
@@ -116,7 +118,7 @@ def weighted_examples(
     return Examples(x, y, weights)
 
 
-def _read(dataset: tf.data.Dataset) -> tuple[Any, ...]:
+def _read(dataset: tf.data.Dataset) -> tuple[Nested, ...]:
     """The batches of a data set, joined. A second reading tells whether its rows are fixed."""
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The Dataset never ends, but every step reads all rows. Remove repeat().")
@@ -137,7 +139,7 @@ def _read(dataset: tf.data.Dataset) -> tuple[Any, ...]:
     return first
 
 
-def _by_class(y: Any, class_weight: Any) -> np.ndarray:
+def _by_class(y: Nested, class_weight: Any) -> np.ndarray:
     """Each row's weight. As in Keras, a class without an entry weighs 1."""
     if not isinstance(y, np.ndarray):
         raise ValueError("class_weight needs a model with one output. Use sample_weight.")
@@ -164,12 +166,14 @@ def split_examples(
         if validation_data is not None or isinstance(given.x, tf.data.Dataset):
             raise ValueError("validation_split needs arrays, and no validation_data beside it.")
         x, y, weights = weighted_examples(model, *given)
-        rows, whole = len(tf.nest.flatten(x)[0]), (x, y, weights)[: 2 + (given.weights is not None)]
-        cut = int(rows * (1 - share))
-        if not 0 < cut < rows:
+        whole = Examples(x, y, None if given.weights is None else weights)
+        rows = len(keras.tree.flatten(x)[0])
+        if not 0 < (cut := int(rows * (1 - share))) < rows:
             raise ValueError(f"validation_split={share} leaves no rows on one side of {rows}.")
-        validation_data = tf.nest.map_structure(lambda array: array[cut:], whole)
-        given = Examples(*(*tf.nest.map_structure(lambda array: array[:cut], whole), None)[:3])
+        given, validation_data = (
+            keras.tree.map_structure(itemgetter(part), whole, none_is_leaf=False)
+            for part in (slice(cut), slice(cut, None))
+        )
     training = weighted_examples(model, *given, class_weight)
     if validation_data is None:
         return training, None
@@ -183,7 +187,7 @@ def split_examples(
         raise type(error)(f"In validation_data: {error}") from None
 
 
-def _stack_rows(value: Any, tensors: Any) -> Any:
+def _stack_rows(value: Nested, tensors: Nested) -> Nested:
     """For a model with one input or output, a list is that one array, or its rows."""
     if isinstance(value, list) and tensors and len(tensors) == 1:
         whole = len(value) == 1 and value[0].ndim == len(tensors[0].shape)

@@ -10,6 +10,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, log_softmax
 
 from secondorder.optim.objectives.arrays import Examples
@@ -36,7 +37,9 @@ CROSS_ENTROPIES = {
 class Backprop:
     """The loss of a stack of Dense layers, as a function of its weights in one vector."""
 
-    def __init__(self, layers: list[Any], loss: Loss, x: Array, y: Array, weights: Any) -> None:
+    def __init__(
+        self, layers: list[keras.layers.Dense], loss: Loss, x: Array, y: Array, weights: Any
+    ) -> None:
         self.x, self.y, self.dtype = x, y, x.dtype
         self.activations = [layer.activation for layer in layers]
         self.link = CROSS_ENTROPIES.get(loss.name)
@@ -54,7 +57,7 @@ class Backprop:
     def _matrices(self, w: Array) -> list[Array]:
         return [w[a:b].reshape(s) for (a, b), s in zip(self.bounds, self.shapes, strict=True)]
 
-    def _forward(self, w: Any) -> tuple[list[Array], list[Array], Array]:
+    def _forward(self, w: ArrayLike) -> tuple[list[Array], list[Array], Array]:
         """Each layer's kernel and input, and the last layer's output before its activation."""
         kernels: list[Array] = []
         inputs, z = [], self.x
@@ -77,7 +80,7 @@ class Backprop:
                 signal *= ACTIVATIONS[self.activations[i - 1]][1](inputs[i])
         return gradient
 
-    def _loss(self, w: Any, z: Array) -> tuple[Any, Array]:
+    def _loss(self, w: Array, z: Array) -> tuple[np.floating, Array]:
         """The loss, and its derivative in ``z``."""
         y, share, last = self.y, self.share, self.activations[-1]
         if self.link is _SIGMOID:
@@ -85,7 +88,7 @@ class Backprop:
             signal = share * (expit(z) - y)
         elif self.link:
             logs = log_softmax(z, 1)
-            loss = -(share * y * logs).sum()
+            loss = (share * y * -logs).sum()
             signal = share * (np.exp(logs) * y.sum(1, keepdims=True) - y)
         else:
             output = ACTIVATIONS[last][0](z)
@@ -96,16 +99,16 @@ class Backprop:
                 signal *= ACTIVATIONS[last][1](output)
         return (loss if self.decay is None else loss + np.dot(self.decay * w, w)), signal
 
-    def value(self, w: Any) -> tuple[Any]:
+    def value(self, w: ArrayLike) -> tuple[np.floating]:
         return self._loss(np.asarray(w), self._forward(w)[2])[:1]
 
-    def gradient(self, w: Array) -> tuple[Any, Array]:
+    def gradient(self, w: Array) -> tuple[np.floating, Array]:
         kernels, inputs, z = self._forward(w)
         loss, signal = self._loss(w, z)
         gradient = self._backward(kernels, inputs, signal)
         return loss, gradient if self.decay is None else gradient + 2 * self.decay * w
 
-    def probe(self, w: Any, seed: int) -> tuple[Array]:
+    def probe(self, w: ArrayLike, seed: int) -> tuple[Array]:
         """A random vector whose covariance is the Gauss-Newton matrix."""
         kernels, inputs, z = self._forward(w)
         coins = np.random.default_rng(seed).integers(0, 2, z.shape, "int8")
@@ -121,14 +124,14 @@ class Backprop:
             signal *= 2**0.5 * slope(activate(z))
         return (self._backward(kernels, inputs, signal),)
 
-    def layers(self, w: Any) -> Iterator[tuple[Array, Array, Array | None]]:
+    def layers(self, w: ArrayLike) -> Iterator[tuple[Array, Array, Array | None]]:
         """Each layer's kernel, its input, and the slopes of its activation if it is hidden."""
         kernels, inputs, _ = self._forward(w)
         slopes = [ACTIVATIONS[f][1](a) for f, a in zip(self.activations, inputs[1:], strict=False)]
         return zip(kernels, inputs, [*slopes, None], strict=True)
 
 
-def _plain_layers(model: keras.Model, dtype: str) -> list[Any]:
+def _plain_layers(model: keras.Model, dtype: str) -> list[keras.layers.Dense]:
     """The model's layers, if all that they do is known here."""
     try:
         leading, blocks = dense_stack(model)

@@ -8,10 +8,12 @@ included. Names do not count, so fresh models of one architecture share their fu
 import hashlib
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
+Graph: TypeAlias = tf.types.experimental.ConcreteFunction
+Node: TypeAlias = tf.compat.v1.NodeDef
 GRAPHS_KEPT = 8
 # Attributes that only hold names. The second names a gradient: see `has_custom_gradient`.
 _NAMES = ("_user_specified_name", "_gradient_op_type", "_class")
@@ -32,19 +34,19 @@ def clear() -> None:
     _graphs.clear()
 
 
-def nodes(function: Any) -> list[Any]:
+def nodes(function: Graph) -> list[Node]:
     """The operations of a concrete function, and of those that it calls."""
     definition = function.graph.as_graph_def()
     return [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
 
 
-def has_custom_gradient(node: Any) -> bool:
+def has_custom_gradient(node: Node) -> bool:
     """Such a gradient is Python code that the forward graph does not show."""
     name = "_gradient_op_type"
     return name in node.attr and node.attr[name].s.startswith(b"CustomGradient")
 
 
-def discard(function: Any) -> None:
+def discard(function: Graph) -> None:
     """Let a graph go that will never run. TensorFlow lists each custom gradient for good.
 
     Its own float64 tanh has one. The list has no public name, and a test of the memory covers it.
@@ -55,7 +57,7 @@ def discard(function: Any) -> None:
         gradient_registry._registry.pop(node.attr["_gradient_op_type"].s.decode(), None)
 
 
-def is_random(nodes: list[Any]) -> bool:
+def is_random(nodes: list[Node]) -> bool:
     """Whether a graph draws new numbers at each call, from TensorFlow's state or from a seed's."""
     names = " ".join({node.op for node in nodes})
     stateful = re.search(r"\b(Random|Rng|Multinomial|(Parameterized)?TruncatedNormal)", names)
@@ -63,7 +65,7 @@ def is_random(nodes: list[Any]) -> bool:
     return bool(stateful or seeded)
 
 
-def fingerprint(function: Any, own: Sequence[tf.Variable] = ()) -> bytes:
+def fingerprint(function: Graph, own: Sequence[tf.Variable] = ()) -> bytes:
     """A digest of what a concrete function computes.
 
     A captured tensor counts by its value and a variable by its identity, unless it is one of
@@ -77,7 +79,7 @@ def fingerprint(function: Any, own: Sequence[tf.Variable] = ()) -> bytes:
     def add(*items: object) -> None:
         digest.update(repr(items).encode())
 
-    def add_nodes(nodes: Sequence[Any], arguments: list[str], ends: Iterable[str]) -> None:
+    def add_nodes(nodes: Sequence[Node], arguments: list[str], ends: Iterable[str]) -> None:
         number = {name: i for i, name in enumerate([*arguments, *(node.name for node in nodes)])}
 
         def edges(texts: Iterable[str]) -> list[object]:
@@ -91,7 +93,7 @@ def fingerprint(function: Any, own: Sequence[tf.Variable] = ()) -> bytes:
             for name in sorted(node.attr.keys() - _NAMES):
                 add_attribute(name, node.attr[name])
 
-    def add_attribute(name: str, value: Any) -> None:
+    def add_attribute(name: str, value: tf.compat.v1.AttrValue) -> None:
         called = [value.func] if value.HasField("func") else value.list.func
         content = b"" if called else value.SerializeToString(deterministic=True)
         add(name, len(called), len(content))

@@ -16,6 +16,8 @@ Evaluate: TypeAlias = Callable[[Tensor], dict[str, Any]]
 def evaluator(objective: ModelObjective, validation: Examples | None) -> Evaluate | None:
     """A function from a point to its logs, or None if there is nothing to log but the loss."""
     metrics = getattr(objective.model, "_compile_metrics", None)
+    if metrics is not None and not (metrics._user_metrics or metrics._user_weighted_metrics):
+        metrics = None
     sets = {"": objective.data} | ({"val_": objective.convert(validation)} if validation else {})
     if metrics is None:
         if validation is None:

@@ -13,10 +13,12 @@ import tensorflow as tf
 
 from secondorder.optim import ops
 from secondorder.optim.objectives import cache
+from secondorder.optim.objectives.cache import Graph
 from secondorder.optim.ops import Tensor
 from secondorder.optim.result import Stop
 
 Parts: TypeAlias = Sequence[Tensor]
+Nested: TypeAlias = Any  # a tensor or an array, or lists, tuples and dicts of them
 
 
 def graph(function: Callable[..., Any], xla: bool = False, autograph: bool = False) -> Any:
@@ -24,7 +26,7 @@ def graph(function: Callable[..., Any], xla: bool = False, autograph: bool = Fal
     return tf.function(functools.partial(function), jit_compile=xla or None, autograph=autograph)
 
 
-def trace(function: Callable[..., Any], data: Any, *examples: Any) -> Any:
+def trace(function: Callable[..., Any], data: Nested, *examples: Nested) -> Graph:
     """The graph of ``function(*examples, data)``. It takes the data as one flat list."""
 
     def flat(*arguments: Any) -> Any:
@@ -33,7 +35,7 @@ def trace(function: Callable[..., Any], data: Any, *examples: Any) -> Any:
     return graph(flat).get_concrete_function(*examples, tf.nest.flatten(data))
 
 
-def bind(traced: Any, data: Any) -> Callable[..., Sequence[Tensor]]:
+def bind(traced: Graph, data: Nested) -> Callable[..., Sequence[Tensor]]:
     """Call what ``trace`` returned on ``data``, without the checks that cost a small gradient."""
     call, fixed = traced.inference_fn.call_flat, [*tf.nest.flatten(data), *traced.captured_inputs]
 
@@ -72,7 +74,7 @@ class Objective(ABC):
     backprop: Any = None  # the same loss in NumPy, where there is one
     rows = 1  # with the number of parameters, a measure of what a gradient costs
 
-    def __init__(self, start: Parts, data: Any = ()) -> None:
+    def __init__(self, start: Parts, data: Nested = ()) -> None:
         self.layout = Layout(tuple(tuple(part.shape) for part in start))
         self.start = self.layout.join(start)
         self.dtype: str = self.start.dtype.name
@@ -80,23 +82,23 @@ class Objective(ABC):
         self.built_anew = False  # whether this call had to make something that is kept
 
     @abstractmethod
-    def value(self, parts: Parts, data: Any) -> Tensor: ...
+    def value(self, parts: Parts, data: Nested) -> Tensor: ...
 
     @abstractmethod
     def publish(self, x: Tensor) -> Tensor:
         """Hand a flat point to the user, and return it in the shape that the user knows."""
 
-    def value_and_gradient(self, parts: Parts, data: Any) -> tuple[Tensor, list[Tensor]]:
+    def value_and_gradient(self, parts: Parts, data: Nested) -> tuple[Tensor, list[Tensor]]:
         return differentiate(lambda: self.value(parts, data), parts)
 
     def diagnose(self, x: Tensor, first_loss: float, loss: float) -> Stop | None:
         """Explain a point at which the loss is flat, if the gradient test would misjudge it."""
         return None
 
-    def flat_value(self, x: Tensor, data: Any) -> tuple[Tensor]:
+    def flat_value(self, x: Tensor, data: Nested) -> tuple[Tensor]:
         return (self.value(self.layout.split(x), data),)
 
-    def flat_gradient(self, x: Tensor, data: Any) -> tuple[Tensor, Tensor]:
+    def flat_gradient(self, x: Tensor, data: Nested) -> tuple[Tensor, Tensor]:
         loss, gradient = self.value_and_gradient(self.layout.split(x), data)
         return loss, self.layout.join(gradient)
 
@@ -116,7 +118,7 @@ class Objective(ABC):
         bound = self.bound(name, getattr(self, f"flat_{name}"), *more)
         return lambda *arguments: [tensor.numpy()[()] for tensor in bound(*arguments)]
 
-    def check_graph(self, traced: Any) -> None:  # noqa: B027
+    def check_graph(self, traced: Graph) -> None:  # noqa: B027
         """Raise if the traced loss is not what the user meant."""
 
     @functools.cached_property
@@ -135,7 +137,7 @@ class Objective(ABC):
                 cache.discard(function)
         return graphs
 
-    def traced(self, name: Hashable, function: Callable[..., Any], *examples: Any) -> Any:
+    def traced(self, name: Hashable, function: Callable[..., Any], *examples: Nested) -> Graph:
         """The graph of ``function(*examples, data)``, traced once for all equal objectives.
 
         ``name`` must hold every setting that the function reads beside the objective.
@@ -180,7 +182,7 @@ class FunctionObjective(Objective):
         # AutoGraph lets the function branch on tensors with a plain `if`.
         self._function = graph(function, autograph=True)
 
-    def value(self, parts: Parts, data: Any) -> Tensor:
+    def value(self, parts: Parts, data: Nested) -> Tensor:
         loss = tf.convert_to_tensor(self._function(parts[0]))
         if loss.shape.rank is not None and loss.shape.num_elements() != 1:
             raise ValueError(f"f must return a scalar, got shape {tuple(loss.shape)}.")

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from secondorder.optim.objectives.function import Nested
 from secondorder.optim.ops import Tensor
 
 OneLoss = str | Callable[[Tensor, Tensor], Tensor]
@@ -164,7 +165,7 @@ def _leading(array: Tensor, values: Tensor, name: str) -> Tensor:
     return tf.reshape(array, fitted)
 
 
-def _activation_behind(output: Tensor) -> Any:
+def _activation_behind(output: Tensor) -> tf.Operation | None:
     """The graph's sigmoid or softmax whose values an output holds in their order, if any."""
     op = output.op if tf.is_symbolic_tensor(output) else None
     if op is None or op.type in ("Sigmoid", "Softmax"):
@@ -198,8 +199,8 @@ class Criterion:
         return cls(tf.nest.map_structure(Loss, loss), 1.0 if factors is None else factors)
 
     def match(
-        self, y: Any, weights: Any, outputs: Any, names: Sequence[str] | None
-    ) -> list[tuple[Loss, float, Any, Any, Tensor]]:
+        self, y: Nested, weights: Nested, outputs: Nested, names: Sequence[str] | None
+    ) -> list[tuple[Loss, float, Tensor, Tensor | None, Tensor]]:
         """Each output's loss, factor, target and weights, and itself. Dicts go by name."""
         names = sorted(outputs) if isinstance(outputs, Mapping) else list(names or [])
         flat = tf.nest.flatten(outputs)
@@ -233,7 +234,7 @@ class Criterion:
         )
 
 
-def choose_criterion(model: keras.Model, loss: Losses | None, x: Any) -> Criterion | None:
+def choose_criterion(model: keras.Model, loss: Losses | None, x: Nested) -> Criterion | None:
     """The loss to minimise, by default the compiled one. None stands for ``model.compute_loss``."""
 
     def overrides(name: str) -> bool:

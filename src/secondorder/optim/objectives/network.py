@@ -5,14 +5,13 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from secondorder.optim.objectives.arrays import precision
-from secondorder.optim.objectives.function import Objective, Parts
+from secondorder.optim.objectives.function import Graph, Nested, Objective, Parts
 from secondorder.optim.ops import Tensor
 
 
@@ -27,7 +26,7 @@ def floatx(dtype: str) -> Iterator[None]:
         keras.config.set_floatx(before)
 
 
-def random_signs(like: Tensor, *seed: Any) -> Tensor:
+def random_signs(like: Tensor, *seed: Tensor) -> Tensor:
     """±1 in the shape of a tensor. The two integers of ``seed`` decide them."""
     coins = tf.random.stateless_uniform(tf.shape(like), tf.stack(seed)) < 0.5
     return 2 * tf.cast(coins, like.dtype) - 1
@@ -86,14 +85,14 @@ class NetworkObjective(Objective):
             )
 
     @abstractmethod
-    def call(self, data: Any) -> Any:
+    def call(self, data: Nested) -> Nested:
         """Run the model as the loss does. Call this inside ``scope``."""
 
     @abstractmethod
-    def probe(self, parts: Parts, seed: Tensor, data: Any) -> Parts:
+    def probe(self, parts: Parts, seed: Tensor, data: Nested) -> Parts:
         """A random vector whose covariance is proportional to the Gauss-Newton matrix."""
 
-    def flat_probe(self, x: Tensor, seed: Tensor, data: Any) -> tuple[Tensor]:
+    def flat_probe(self, x: Tensor, seed: Tensor, data: Nested) -> tuple[Tensor]:
         return (self.layout.join(self.probe(self.layout.split(x), seed, data)),)
 
     def _overrides(self) -> Iterator[tuple[object, str, object]]:
@@ -124,7 +123,7 @@ class NetworkObjective(Objective):
         """The regularisers and added losses of the calls in the current scope."""
         return [tf.reduce_sum(tf.cast(penalty, self.dtype)) for penalty in self.model.losses]
 
-    def check_graph(self, traced: Any, function: object = None) -> None:
+    def check_graph(self, traced: Graph, function: object = None) -> None:
         """Refuse variables that the run would leave behind. ``function`` may know their names."""
         norms = [n for n in self._layers if isinstance(n, keras.layers.BatchNormalization)]
         moving = [v for n in norms if n.built for v in (n.moving_mean, n.moving_variance)]
@@ -160,7 +159,7 @@ class NetworkObjective(Objective):
         found = (name for space in names for name, value in space.items() if value is variable)
         return next(found, variable.name)
 
-    def measure(self, x: Tensor, data: Any) -> list[Tensor]:
+    def measure(self, x: Tensor, data: Nested) -> list[Tensor]:
         """The non-trainable variables that go with ``x``. Call this while tracing."""
         frozen = getattr(data, "frozen", data)
         if not self.statistics:

@@ -1,6 +1,6 @@
 """Recognise a model as a plain stack of Dense layers with elementwise steps between them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -33,8 +33,8 @@ class NotAStack(ValueError):
 class Block(NamedTuple):
     """A Dense layer and the weightless layers that follow it."""
 
-    dense: Any
-    after: list[Any]
+    dense: layers.Dense
+    after: list[keras.Layer]
 
     def activate(self, z: Tensor) -> Tensor:
         z = self.dense.activation(z)
@@ -53,11 +53,11 @@ class Block(NamedTuple):
         return before.shape == z.shape and np.array_equal(before[0, 1:], after[0, 1:])
 
 
-def _describe(layer: Any) -> str:
+def _describe(layer: keras.Layer) -> str:
     return f"layer '{layer.name}' ({type(layer).__name__})"
 
 
-def _chain(model: Any) -> list[Any]:
+def _chain(model: keras.Layer) -> list[keras.Layer]:
     """The model's layers in the order in which they run, with nested models opened."""
     if not type(model).call.__module__.startswith("keras."):
         raise NotAStack(f"{_describe(model)} is subclassed, so the order of its layers is unknown")
@@ -78,9 +78,9 @@ def _chain(model: Any) -> list[Any]:
     ]
 
 
-def dense_stack(model: keras.Model) -> tuple[list[Any], list[Block]]:
+def dense_stack(model: keras.Model) -> tuple[list[keras.Layer], list[Block]]:
     """The layers before the first Dense one, and the blocks from there on."""
-    leading: list[Any] = []
+    leading: list[keras.Layer] = []
     blocks: list[Block] = []
     for layer in _chain(model):
         if type(layer) is layers.Dense and not layer.lora_enabled:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from secondorder.optim.objectives import backprop
 from secondorder.optim.objectives.arrays import Examples
-from secondorder.optim.objectives.function import Parts, differentiate
+from secondorder.optim.objectives.function import Graph, Nested, Parts, differentiate
 from secondorder.optim.objectives.losses import Criterion, Loss, logits_behind
 from secondorder.optim.objectives.network import NetworkObjective, floatx, random_signs
 from secondorder.optim.objectives.saturation import SOLVED, is_saturated
@@ -21,21 +21,15 @@ LEAST_GAIN = 1e-3  # over a constant prediction, as a share of its loss
 CERTAIN = 1e-5  # a classifier whose loss is this share of a constant's has none left
 
 
-class Rows(NamedTuple):
-    x: Any
-    y: Any
-    weights: Any  # an empty list for none
-
-
 class Data(NamedTuple):
-    x: Any
-    y: Any
-    weights: Any
+    x: Nested
+    y: Nested
+    weights: Nested  # an empty list for none
     frozen: list[Tensor]
 
     @property
-    def rows(self) -> Rows:
-        return Rows(self.x, self.y, self.weights)
+    def rows(self) -> Examples:
+        return Examples(self.x, self.y, self.weights)
 
 
 class Terms(NamedTuple):
@@ -45,21 +39,23 @@ class Terms(NamedTuple):
     counts: Tensor
 
 
-def _length(arrays: Any) -> int:
+def _length(arrays: Nested) -> int:
     return int(tf.nest.flatten(arrays)[0].shape[0])
 
 
-def _or_none(weights: Any) -> Any:
+def _or_none(weights: Nested) -> Nested:
     return weights if tf.nest.flatten(weights) else None
 
 
-def sum_over_chunks(function: Callable[[Any], Any], arrays: Any, chunk_size: int | None) -> Any:
+def sum_over_chunks(
+    function: Callable[[Nested], Nested], arrays: Nested, chunk_size: int | None
+) -> Nested:
     """Add up ``function`` over consecutive rows, holding one chunk's activations at a time."""
     rows = _length(arrays)
     if chunk_size is None or chunk_size >= rows:
         return function(arrays)
 
-    def chunk(start: Any, size: int) -> Any:
+    def chunk(start: Tensor, size: int) -> Nested:
         def cut(array: Tensor) -> Tensor:
             return tf.slice(array, [start] + [0] * (array.shape.rank - 1), [size, *array.shape[1:]])
 
@@ -136,12 +132,12 @@ class ModelObjective(NetworkObjective):
             self._terms(self.layout.split(self.start), data, few)
         elif any(loss.has_labels for loss in self.losses):
             outputs = self.model(tf.nest.map_structure(lambda array: array[:1], x))
-            for loss, _, target, _, output in self._matched(Rows(x, examples.y, []), outputs):
+            for loss, _, target, _, output in self._matched(Examples(x, examples.y, []), outputs):
                 if loss.has_labels:
                     loss.check_labels(target, output.shape[-1])
         return data
 
-    def check_graph(self, traced: Any, function: object = None) -> None:
+    def check_graph(self, traced: Graph, function: object = None) -> None:
         """A loss that is computed in chunks must be the same on a few rows as on their halves."""
         super().check_graph(traced)
         if not self.chunk_size or self.chunk_size >= self.rows:
@@ -150,7 +146,7 @@ class ModelObjective(NetworkObjective):
         # Not at the start itself, where a penalty may be zero.
         parts = self.layout.split(self.start + 0.01 * tf.sin(tf.cumsum(tf.ones_like(self.start))))
 
-        def sums(rows: Rows) -> Tensor:
+        def sums(rows: Examples) -> Tensor:
             return self._terms(parts, self.data, rows, training=False)[0].sums
 
         if self.statistics or not np.allclose(
@@ -159,18 +155,20 @@ class ModelObjective(NetworkObjective):
             raise ValueError(
                 "chunk_size needs a loss that is a mean over separate rows. BatchNormalization "
                 "joins them unless training=False, and add_loss or compute_loss must take a mean, "
-                "not a sum."
+                "not a sum. No layer may draw random numbers in inference mode."
             )
 
-    def call(self, data: Data) -> Any:
+    def call(self, data: Data) -> Nested:
         return self.model(data.x, training=self.training)
 
-    def _matched(self, rows: Rows, outputs: Any) -> list[tuple[Loss, float, Any, Any, Tensor]]:
+    def _matched(
+        self, rows: Examples, outputs: Nested
+    ) -> list[tuple[Loss, float, Tensor, Tensor | None, Tensor]]:
         assert self.criterion
         names = getattr(self.model, "output_names", None)
         return self.criterion.match(rows.y, rows.weights, outputs, names)
 
-    def _own_loss(self, rows: Rows, outputs: Any, training: bool) -> Tensor:
+    def _own_loss(self, rows: Examples, outputs: Nested, training: bool) -> Tensor:
         compute = self.model.compute_loss
         known = "training" in inspect.signature(compute).parameters
         options = {"training": training} if known else {}
@@ -178,8 +176,8 @@ class ModelObjective(NetworkObjective):
         return tf.reduce_mean(tf.cast(loss, self.dtype))
 
     def _terms(
-        self, parts: Parts, data: Data, rows: Rows, training: bool = True
-    ) -> tuple[Terms, Any]:
+        self, parts: Parts, data: Data, rows: Examples, training: bool = True
+    ) -> tuple[Terms, Nested]:
         """The terms of some rows, and the model's outputs for them."""
         chunked, training = _length(rows) < _length(data), training and self.training
         sums, counts = [], []
@@ -206,7 +204,7 @@ class ModelObjective(NetworkObjective):
     def evaluate(self, parts: Parts, data: Data, metrics: keras.Metric | None) -> Tensor:
         """The loss in inference mode. The ``metrics`` are updated with every row."""
 
-        def terms(rows: Rows) -> Terms:
+        def terms(rows: Examples) -> Terms:
             found, outputs = self._terms(parts, data, rows, training=False)
             if metrics is not None:
                 metrics.update_state(rows.y, outputs, _or_none(rows.weights))
@@ -225,7 +223,7 @@ class ModelObjective(NetworkObjective):
     def value_and_gradient(self, parts: Parts, data: Data) -> tuple[Tensor, list[Tensor]]:
         divisors = self._shared_divisors(parts, data)
 
-        def share(rows: Rows) -> tuple[Tensor, list[Tensor]]:
+        def share(rows: Examples) -> tuple[Tensor, list[Tensor]]:
             return differentiate(lambda: _total(self._terms(parts, data, rows)[0], divisors), parts)
 
         return sum_over_chunks(share, data.rows, self.chunk_size)
@@ -233,7 +231,7 @@ class ModelObjective(NetworkObjective):
     def probe(self, parts: Parts, seed: Tensor, data: Data) -> Parts:
         divisors = self._shared_divisors(parts, data)
 
-        def share(chunk: tuple[Rows, Tensor]) -> Parts:
+        def share(chunk: tuple[Examples, Tensor]) -> Parts:
             rows, numbers = chunk
             with tf.GradientTape(persistent=True, watch_accessed_variables=False) as outer:
                 outer.watch(parts)
@@ -265,11 +263,11 @@ class ModelObjective(NetworkObjective):
         """The loss without penalties, and that of the mean output or mean target if it is lower."""
         parts, length = self.layout.split(x), _length(data)
 
-        def matched(rows: Rows) -> list[tuple[Loss, float, Any, Any, Tensor]]:
+        def matched(rows: Examples) -> list[tuple[Loss, float, Tensor, Tensor | None, Tensor]]:
             with self.scope(parts, data.frozen):
                 return self._matched(rows, self.model(rows.x, training=self.training))
 
-        def means(rows: Rows) -> list[list[Tensor]]:
+        def means(rows: Examples) -> list[list[Tensor]]:
             found = []
             for _, _, y, _, output in matched(rows):
                 alike = y.shape.num_elements() == output.shape.num_elements()
@@ -277,7 +275,7 @@ class ModelObjective(NetworkObjective):
                 found.append([tf.reduce_sum(tf.cast(t, self.dtype), 0) / length for t in both])
             return found
 
-        def terms(rows: Rows) -> Tensor:
+        def terms(rows: Examples) -> Tensor:
             found = []
             for (loss, factor, y, w, out), two in zip(matched(rows), constants, strict=True):
                 pairs = [loss.terms(y, out, w, self.dtype, False, c) for c in (None, *two)]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from secondorder.optim import ops
-from secondorder.optim.objectives.function import graph
+from secondorder.optim.objectives.function import Nested, graph
 from secondorder.optim.ops import Tensor, count
 from secondorder.optim.result import Stop
 from secondorder.optim.solver import convergence
@@ -32,10 +32,10 @@ class Limits(NamedTuple):
 
 
 class State(NamedTuple):
-    x: Any
+    x: Nested
     loss: Tensor
-    gradient: Any
-    memory: Any
+    gradient: Nested
+    memory: Nested
     iterations: Tensor
     gradients: Tensor
     equivalent_epochs: Tensor
@@ -64,17 +64,17 @@ class Loop(ABC):
         self.run: Any = None if self.warm else graph(self._run, engine is Engine.XLA)
 
     @abstractmethod
-    def begin(self, x: Tensor, data: Any) -> tuple[Any, Tensor, Any, Any, int]:
+    def begin(self, x: Tensor, data: Nested) -> tuple[Nested, Tensor, Nested, Nested, int]:
         """The first ``x``, loss, gradient and memory, and the gradients charged for them."""
 
     @abstractmethod
-    def iterate(self, state: State, data: Any, factors: Any, limits: Limits) -> State: ...
+    def iterate(self, state: State, data: Nested, factors: Nested, limits: Limits) -> State: ...
 
-    def flat(self, value: Any) -> Tensor:
+    def flat(self, value: Nested) -> Tensor:
         """A state's ``x`` or ``gradient`` as one vector."""
         return value
 
-    def adopt(self, values: Any) -> Any:
+    def adopt(self, values: Nested) -> Nested:
         """Turn a structure of arrays or tensors into the kind that this loop computes with."""
         convert = (
             (lambda value: np.asarray(value)[()])
@@ -83,7 +83,7 @@ class Loop(ABC):
         )
         return tf.nest.map_structure(lambda v: v if v is None else convert(v), values)
 
-    def compile(self, *arguments: Any) -> None:
+    def compile(self, *arguments: Nested) -> None:
         """Compile by running for no passes. Without XLA, real errors still surface."""
         if self.warm:
             return
@@ -114,14 +114,14 @@ class Loop(ABC):
         stop = first_reason((converged, Stop.CONVERGED), (spent, Stop.BUDGET))
         return state._replace(stop=ops.where(state.stop > 0, state.stop, stop))
 
-    def _start(self, x: Tensor, data: Any, limits: Limits) -> State:
+    def _start(self, x: Tensor, data: Nested, limits: Limits) -> State:
         x, loss, gradient, memory, cost = self.begin(x, data)
         zero = count(0)
         state = State(x, loss, gradient, memory, zero, count(cost), count(2 * cost), zero, zero)
         return self._judge(state, limits)
 
     def _run(
-        self, state: State, data: Any, factors: Any, limits: Limits, passes: Tensor
+        self, state: State, data: Nested, factors: Nested, limits: Limits, passes: Tensor
     ) -> tuple[Tensor, State, Tensor, Tensor]:
         """Returns the passes made, the new state, and each pass's costs and loss."""
 
@@ -140,7 +140,7 @@ class Loop(ABC):
         )
 
     def advance(
-        self, state: State, data: Any, factors: Any, limits: Limits, passes: int
+        self, state: State, data: Nested, factors: Nested, limits: Limits, passes: int
     ) -> tuple[State, list[tuple[int, int, float]]]:
         """Make up to ``passes`` passes, and log the gradients, epochs and loss after each."""
         if self.engine is not Engine.PYTHON:

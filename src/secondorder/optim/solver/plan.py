@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import keras
 
+from secondorder.float32 import true_float32
 from secondorder.optim.budget import Budget
 from secondorder.optim.linesearch import SEARCHES, LineSearch
 from secondorder.optim.methods import METHODS, Descent
@@ -22,7 +23,6 @@ from secondorder.optim.solver.callbacks import Callback, KerasCallbacks
 from secondorder.optim.solver.descent import descent_loop
 from secondorder.optim.solver.driver import Run
 from secondorder.optim.solver.engine import Engine, JitCompile, choose_engine
-from secondorder.optim.solver.float32 import true_float32
 
 Method: TypeAlias = str | Descent | keras.optimizers.Optimizer
 
