@@ -82,7 +82,8 @@ def test_too_many_weights_are_refused_with_the_method_to_use():
         ((2, 64, 64, 1), 100, "mse", "plbfgs"),
         ((2, 64, 64, 1), 5000, "mse", "ssbroyden"),
         ((100, 20, 50), 80, "mse", "pcg"),
-        ((2, 8, 1), 100, keras.losses.BinaryCrossentropy(from_logits=True), "pcg"),
+        ((2, 8, 1), 100, keras.losses.BinaryCrossentropy(from_logits=True), "cg"),
+        ((2, 8, 1), 2000, keras.losses.BinaryCrossentropy(from_logits=True), "pcg"),
     ],
 )
 def test_auto_chooses_from_the_model_the_loss_and_the_sizes(sizes, rows, loss, expected):

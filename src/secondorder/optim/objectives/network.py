@@ -105,6 +105,7 @@ class NetworkObjective(Objective):
             if self.dtype == "float64" and isinstance(layer, keras.Sequential | keras.Function):
                 # A container and its Input round to float32 unless they were told otherwise.
                 yield layer, "_convert_input_args", False
+                yield layer, "_allow_non_tensor_positional_args", True  # such as NumPy arrays
                 inputs = getattr(layer, "inputs", [])
                 yield from ((t, "_dtype", self.dtype) for t in inputs if t.dtype == "float32")
 

@@ -11,13 +11,14 @@ from secondorder.optim.preconditioners.exact import has_exact_factors
 # 800 MB, it pays if there are so many rows that a gradient takes about as long.
 FEW_WEIGHTS, MOST_WEIGHTS = 3_000, 10_000
 WEIGHTS_A_ROW, WEIGHTS_A_RESIDUAL = 1, 5
+FEW_ROWS = 2_000  # for a classifier; below this, overfitting matters more than speed
 
 
 def choose_method(objective: Objective) -> str:
     """The name of the method for a loss that draws no random numbers."""
     # A classifier is judged on new rows, and the methods that fit closest do worse on those.
     if isinstance(objective, ModelObjective) and objective.classifies:
-        return "pcg"
+        return "cg" if objective.rows < FEW_ROWS else "pcg"
     share = WEIGHTS_A_RESIDUAL if isinstance(objective, ResidualObjective) else WEIGHTS_A_ROW
     if sum(objective.layout.sizes) <= min(max(FEW_WEIGHTS, share * objective.rows), MOST_WEIGHTS):
         return "ssbroyden"

@@ -82,6 +82,8 @@ def problem(name: Smooth, seed: int) -> Problem:
     if name in fits:
         return Problem(build, x, fits[name](x)[:, None], exact=fits[name])
     if name == Smooth.BURGERS:
+        # With evenly spread points, so few lie in the front that every method misplaces it.
+        x[:, 0] *= abs(x[:, 0])
         return Problem(
             build,
             x,
