@@ -1,6 +1,7 @@
 // The run explorer. studies.js calls showStudies, and each study's script calls showRecords.
 // The address holds every choice: ?study=capacity&item=table_1_3&spec.method=cg&run=KEY
 
+const FIRST_ROWS = 100; // a table of a thousand rows takes seconds to lay out
 const byId = (id) => document.getElementById(id);
 const loaded = {}; // each study's records
 let book, choices, study, records, chart;
@@ -70,7 +71,7 @@ function load() {
   study = name && { name, ...book.studies[name] };
   records = loaded[name];
   redraw = () => {};
-  for (const part of ["count", "axes", "drawn", "chart", "details", "table"]) byId(`run-${part}`).replaceChildren();
+  for (const part of ["count", "axes", "drawn", "chart", "details", "table", "more"]) byId(`run-${part}`).replaceChildren();
   const studies = names.map((name) => [name, book.studies[name].title]);
   byId("run-filters").replaceChildren(menu("Study", "study", name ? studies : [["", "Choose one"], ...studies], name, ""));
   if (!name) byId("run-count").append(`This book has no runs for “${item ?? asked}”.`);
@@ -107,12 +108,13 @@ function show() {
 }
 
 function showTable(runs, varying) {
-  const measured = namesIn(runs, "measurements").filter((name) => runs.every((run) => !Array.isArray(run.measurements[name])));
+  const measured = namesIn(runs, "measurements").filter((name) => runs.every((run) => !(run.measurements[name] instanceof Object)));
   const columns = [...varying.map((name) => ["spec", name]), ...measured.map((name) => ["measurements", name])];
   const sign = choices.get("descending") ? -1 : 1, sorted = columns.find((column) => column.join(".") === choices.get("sort"));
   const value = (run, [part, name]) => run[part][name] ?? null;
   const order = (a, b) => (a === null) - (b === null) || sign * ascending(a, b);
   const rows = sorted ? [...runs].sort((a, b) => order(value(a, sorted), value(b, sorted))) : runs;
+  const listed = choices.get("rows") === "all" ? rows : rows.slice(0, FIRST_ROWS);
 
   function heading(column) {
     const sort = column.join("."), descending = column === sorted && sign > 0 ? "yes" : "";
@@ -125,9 +127,12 @@ function showTable(runs, varying) {
   }, key.slice(0, 8));
   byId("run-table").append(make("table", {},
     make("thead", {}, make("tr", {}, make("th", {}, "run"), ...columns.map(heading))),
-    make("tbody", {}, ...rows.map((run) => make("tr", {}, make("td", {}, link(run.key)),
+    make("tbody", {}, ...listed.map((run) => make("tr", {}, make("td", {}, link(run.key)),
       ...columns.map((column) => make("td", {}, (column[0] === "spec" ? text : short)(value(run, column))))))),
   ));
+  if (listed.length < rows.length) {
+    byId("run-more").append(`The table lists the first ${FIRST_ROWS}. `, button(`List all ${count(rows)}`, "rows", () => choose({ rows: "all" })));
+  }
   fitWide();
 }
 

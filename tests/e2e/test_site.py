@@ -170,7 +170,7 @@ def drawn_lines(page):
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_explorer_lists_every_record_and_draws_every_curve_as_recorded(page, study):
     records = Store(paths.RECORDED / f"{study}.jsonl").records
-    visit(page, f"runs.html?study={study}")
+    visit(page, f"runs.html?study={study}&rows=all")
     drawn, x = drawn_lines(page), page.input_value("[name=x]")
     listed = page.locator("#run-table td:first-child").all_text_contents()
     assert sorted(listed) == sorted(key[:8] for key in records)
@@ -256,7 +256,7 @@ def test_a_caption_leads_to_its_runs_and_a_run_to_its_command(page):
     keys = " ".join(pd.read_csv(SITE / "tables" / "table_2_2.csv")["keys"]).split()
     visit(page, "02_svd.html")
     page.click("#table_2_2 .item-links a[href^='runs.html']")
-    page.wait_for_selector("#run-chart svg")
+    page.click("button[name=rows]")
     assert page.locator("#run-table tbody tr").count() == len(set(keys))
     page.select_option("select[name='spec.method']", "cg")
     page.wait_for_selector("#run-chart svg")
