@@ -32,14 +32,15 @@ from secondorder.studies.primer import tables
 chapter = Chapter("primer", globals())
 largest = tables.region_counts().iloc[-1]
 losses = values(summarize(chapter.runs["depth"], "loss", "depth"))
-chapter.answer(
+chapter.conclude(
     f"""**Depth can buy far more detail than width, but a network seldom collects it.** With
     {largest["parameters"]} parameters, a deep network that is built for the purpose draws a curve
     of {largest["constructed"]} straight pieces, where a shallow one manages
     {(largest["parameters"] - 1) // 3 + 1}. With random weights, the same deep network draws about
     {largest["random"]}. And when we train networks of equal size, the deepest does not win: depth
     {losses.idxmin()} trains to the lowest loss.""",
-    {"N.b": "holds", "N.d": "holds"},
+    {"N.d": "holds"},
+    provided=largest["constructed"] == largest["bound"],
 )
 
 # %% [markdown]
@@ -134,8 +135,9 @@ chapter.figure("figure_0_b", figure, caption, alt, fits.reset_index(drop=True))
 # \end{aligned}
 # $$ (deep-network)
 #
-# To see what that buys, feed one three-unit network into another. If the first maps three stretches
-# of its input onto the same range, the second draws its shape three times.
+# To see what that buys, feed the output $u$ of one three-unit network into another. If the first
+# maps three stretches of its input onto the same range of $u$, the second draws its shape three
+# times.
 
 # %%
 fold = relu.interpolant(lambda x: np.cos(3 * np.pi * x) / 2 + 0.5, np.linspace(0, 1, 4))
@@ -196,9 +198,18 @@ chapter.figure("figure_0_d", grid, caption, alt, counts)
 # ## Signals vanish or explode
 #
 # Depth also has a price. Training starts from random weights, say with mean 0 and variance
-# $\sigma^2$. A layer with $D_\text{in}$ inputs and $D_\text{out}$ outputs passes values $z$ up to
-# the output, and gradients $g$ down from it. ReLU removes half of a symmetric signal's mean square,
-# so each layer changes the two by
+# $\sigma^2$. Write $\mathbb{E}$ for the average over such starts, and follow the size of the signal
+# through one layer with $D_\text{in}$ inputs. Before its activation, a unit holds the sum
+# $z' = \sum_j w_j \, a[z_j]$, where the $z_j$ are the same sums in the layer below.
+#
+# 1. Square that sum. The weights are independent and have mean 0, so every product of two different
+#    terms averages to 0. What remains is $D_\text{in}$ equal terms, each
+#    $\sigma^2 \, \mathbb{E}[a[z]^2]$.
+# 2. Each $z$ is as likely to be negative as positive. ReLU sets the negative half to zero and keeps
+#    the rest, so $\mathbb{E}[a[z]^2] = \tfrac{1}{2} \mathbb{E}[z^2]$.
+#
+# The gradient $g$ travels the other way, through the same weights. Each unit collects it from the
+# $D_\text{out}$ units above, and ReLU blocks it half of the time. Together:
 #
 # $$
 # \begin{aligned}
@@ -207,9 +218,9 @@ chapter.figure("figure_0_d", grid, caption, alt, counts)
 # \end{aligned}
 # $$ (second-moments)
 #
-# Any factor other than 1 compounds. *He's scaling* therefore sets $\sigma^2 = 2/D_\text{in}$ for
-# the forward pass, or $2/D_\text{out}$ for the backward pass. Where the widths differ it cannot
-# have both, and $4/(D_\text{in} + D_\text{out})$ is the compromise.
+# Any factor other than 1 compounds from layer to layer. Setting it to 1 gives *He's scaling*:
+# $\sigma^2 = 2/D_\text{in}$ for the forward pass, or $2/D_\text{out}$ for the backward pass. Where
+# the widths differ we cannot have both, and $4/(D_\text{in} + D_\text{out})$ is the compromise.
 
 # %% tags=["hide-input"]
 moments = tables.signal_sizes()
@@ -242,6 +253,7 @@ chapter.table("table_0_a", tables.growth_factors(), caption)
 #
 # ## Which depth trains best?
 #
+# <span id="claim-n-d"></span>
 # A good start does not make every depth equally easy. We train ReLU networks of about 12,000
 # parameters on 5,000 handwritten digits, pooled to 14 × 14 pixels. The optimiser is Adam at its
 # default rate, and every step sees all the digits. Here are the first steps of one such run.
@@ -336,15 +348,6 @@ chapter.figure(
 # CG works. [Chapter 1](01_capacity.ipynb) then separates the two questions, with problems whose
 # minimum is known.
 #
-# ## Verdicts
-#
-# The claims of this page are textbook ones. The dissertation does not make them, so they count as
-# ours.
-
-# %% tags=["hide-input"]
-chapter.verdicts()
-
-# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

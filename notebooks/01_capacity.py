@@ -24,32 +24,30 @@ scheduler = None
 sizes = None  # size classes out of A, B, C
 seeds = None  # a number of teachers, or a list of their seeds
 budget = None  # iterations a run
+parts = None  # out of table_1_2, table_1_3, controls; table_1_3 alone if you set methods
 # Each of the following makes a variation, which gives no verdict on the dissertation.
 activation = None  # tanh, relu or sigmoid
 width = None  # the shallow network's units, up to 4,000; deep ones get as many parameters
 examples = None  # the number of training examples, up to 100,000
 noise = None  # noise on the targets, as a share of their standard deviation
-methods = None  # optimisers out of sgd, adadelta, rmsprop, adam, cg, lbfgs, pcg
+methods = None  # for Table 1.3: sgd, adadelta, rmsprop, adam, or a line-search method of so.fit
 rate = None  # the learning rate of the first-order methods
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter
-from secondorder.report.stats import geometric, number, select
-from secondorder.studies import printed_cells
+from secondorder.report.stats import number, select, summarize, values
+from secondorder.report.tables import agreement
 from secondorder.studies.capacity import tables
 
 chapter = Chapter("capacity", globals())
-focus, cells = chapter.parameters.focus, tables.cells(chapter.runs)
-own = select(tables.relative(chapter.runs["blocks"]), student=f"{focus}1", teacher=f"{focus}1")
-unexplained = geometric(select(own, method="cg")["held_out_loss"]).value
+focus, shown_parts = chapter.parameters.focus, chapter.parameters.shown
+controls = "controls" in shown_parts
 chapter.answer(
-    f"""**The shallow network does win, but mostly because the deep one is narrower.** Equal size
+    """**The shallow network does win, but mostly because the deep one is narrower.** Equal size
     leaves a deep network fewer units in each layer, and a narrow last layer sets a floor under its
     error that no optimiser can pass. Depth has a smaller price of its own: it slows training. On
     a problem without that floor, neither kind is clearly better. We also find that all these fits
-    are overfitted. The closest of them misses {unexplained:.0%} of the variance on new inputs.
-
-    {printed_cells.sentence(cells) if chapter.full else ""}""",
+    are overfitted: on new inputs, they are little better than guessing the mean.""",
     {"1.a": "holds", "1.f": "fails", "1.g": "holds"},
 )
 
@@ -65,21 +63,21 @@ chapter.answer(
 # E(w) = \frac{1}{KM} \sum_{i=1}^{K} \lVert f(x_i, w) - y_i \rVert^2 .
 # $$ (mse)
 #
-# A student with its teacher's shape can reach zero, so all its error is the optimiser's. In a
-# *cross-fit* the shapes differ. If depth is the better use of parameters, a deep student should fit
-# a shallow teacher more closely than the other way round. The *deep/shallow ratio* divides the
-# first of these errors by the second, so a ratio above 1 favours the shallow network.
+# The double bars stand for a vector's length. A student with its teacher's shape can reach zero, so
+# all its error is the optimiser's. In a *cross-fit* the shapes differ. If depth is the better use
+# of parameters, a deep student should fit a shallow teacher more closely than the other way round.
+# The *deep/shallow ratio* divides the first of these errors by the second, so a ratio above 1
+# favours the shallow network.
 #
 # All networks have tanh hidden layers and a linear output. A name such as B3 gives the size class
 # and the number of hidden layers. The *constraints* are the $KM$ numbers to be fitted.
 
 # %% tags=["hide-input"]
-shown, built = tables.problems()
-chapter.table("table_1_1", shown, "The test problems, counted from the built models.", built)
+chapter.table("table_1_1", tables.problems(), "The test problems, counted from the built models.")
 
 # %% [markdown]
-# Within a class the parameter counts are nearly equal, so the deeper networks are narrower. That
-# detail will turn out to decide the result.
+# These counts are the printed ones. Within a class they are nearly equal, so the deeper networks
+# are narrower. That detail will turn out to decide the result.
 #
 # ## One cross-fit
 #
@@ -133,33 +131,35 @@ plt.show()
 #
 # The study repeats the experiment in three sizes, with four optimisers and many teachers. SGD,
 # Adadelta and RMSprop are [first-order methods](notation.md), which follow the gradient. The text
-# leaves several settings open, and we use the [ones that we recovered](errata.md). A printed value
-# is *met* if ours lies within 20% of it.
+# leaves several settings open, and we use the [ones that we recovered](errata.md). The tables mark
+# a printed value as *met* if ours lies within 20% of it.
 
 # %% tags=["hide-input"]
 runs = chapter.runs
-means = f"MSE in units of 0.001, as geometric means over {runs['cross']['seed'].nunique()} teachers"
-shown, numbers = tables.cross_fits(runs["cross"], chapter.full)
-chapter.table("table_1_2", shown, f"Cross-fits with RMSprop. {means}.", numbers)
-ratios = [ratio.value for ratio in numbers["ratio_deep_shallow"]]
-chapter.conclude(
-    f"""Read every third row. The deep student's error is {number(min(ratios), 2)} to
-    {number(max(ratios), 2)} times the shallow one's, and the gap narrows from class A to C.""",
-    {"1.a": "holds", "1.d": "holds"},
-)
+teachers = len({spec.seed for part in ("cross", "blocks", "widths") for spec in runs.grid[part]})
+means = f"MSE in units of 0.001, as geometric means over {teachers} teachers"
+if "table_1_2" in shown_parts:
+    shown, numbers = tables.cross_fits(runs["cross"], chapter.full)
+    chapter.table("table_1_2", shown, f"Cross-fits with RMSprop. {means}.", numbers)
+    ratios = values(numbers["ratio_deep_shallow"])
+    chapter.conclude(
+        f"""Read every third row. The deep student's error is {number(ratios.min(), 2)} to
+        {number(ratios.max(), 2)} times the shallow one's, and the gap narrows from class A to
+        C.""",
+        {"1.a": "holds", "1.d": "holds"},
+    )
 
 # %% tags=["hide-input"]
-shown, numbers = tables.detail(runs["compared"], chapter.full)
-caption = f"Class {focus} with each optimiser. {means}. Printed values are in brackets."
-chapter.table("table_1_3", shown, caption, numbers)
-chapter.conclude(
-    """In every block, SGD ends highest and CG lowest. The last column holds the chapter's main
-    result: the better the optimiser, the larger the shallow network's lead.""",
-    {"1.c": "holds", "1.e": "holds"},
-)
-
-# %% [markdown]
-# The curves behind that table show why the lead grows.
+if "table_1_3" in shown_parts:
+    shown, numbers = tables.detail(runs["blocks"], chapter.full)
+    caption = f"Class {focus} with each optimiser. {means}. Printed values are in brackets."
+    chapter.table("table_1_3", shown, caption, numbers)
+    chapter.conclude(
+        """In every block, SGD ends highest and CG lowest. The last column holds the chapter's main
+        result: the better the optimiser, the larger the shallow network's lead. The curves behind
+        the table show why.""",
+        {"1.c": "holds", "1.e": "holds"},
+    )
 
 # %%
 import seaborn as sns
@@ -168,62 +168,95 @@ from secondorder.report import style
 from secondorder.studies.capacity import tables
 
 runs = chapter.runs  # the study's records, as data frames
-curves = tables.first_teacher(runs)
-looks = style.by_method(curves) | {"kind": "line", "height": 3, "aspect": 0.85}
-grid = sns.relplot(curves, x="gradients", y="loss", col="fit", **looks)
-floor = curves["rank_floor"].iloc[-1]
-grid.axes[0, -1].axhline(floor, color=style.BLACK, linestyle=":", label="rank floor")
-grid.set(yscale="log", ylabel="MSE").set_titles("{col_name}")
-style.legend(grid, 5)
-caption = "Convergence on the first teacher. The rank floor is explained below."
-alt = "Three panels of MSE over gradients for each optimiser: a self-fit and both cross-fits."
-chapter.figure("figure_1_a", grid, caption, alt, curves)
+if len(runs["blocks"]):
+    curves = tables.first_teacher(runs)
+    looks = style.by_method(curves) | {"kind": "line", "height": 3, "aspect": 0.85}
+    grid = sns.relplot(curves, x="gradients", y="loss", col="fit", **looks)
+    floor = curves["rank_floor"].iloc[-1]
+    grid.axes[0, -1].axhline(floor, color=style.BLACK, linestyle=":", label="rank floor")
+    grid.set(yscale="log", ylabel="MSE").set_titles("{col_name}")
+    style.legend(grid, 5)
+    caption = "Convergence on the first teacher. The rank floor is explained below."
+    alt = "Three panels of MSE over gradients for each optimiser: a self-fit and both cross-fits."
+    chapter.figure("figure_1_a", grid, caption, alt, curves)
 
 # %% [markdown]
-# In the right panel, RMSprop and CG both come to rest on the dotted line. In the middle panel
-# nothing holds them up. So a better optimiser lowers only the shallow student's error.
+# In the right panel, RMSprop and CG both come to rest on the dotted line, and nothing can take the
+# deep student lower. In the middle panel nothing holds them up. So each better optimiser gains more
+# for the shallow student than for the deep one.
 #
-# ### How closely we meet the printed values
-
-# %%
-figure, axis = plt.subplots(figsize=(4.6, 4))
-cells = tables.cells(runs)
-style.against_printed(axis, cells, unit=1e-3)
-caption = "Printed against reproduced errors of Tables 1.2 and 1.3, with 95% intervals."
-alt = "Reproduced against printed MSE on logarithmic axes, with a band of 20% around equality."
-data = cells.rename(columns={"ours": "ours_x1e_3", "printed": "printed_x1e_3"})
-chapter.figure("figure_1_b", figure, caption, alt, data)
-
-# %% [markdown]
-# The points that leave the band are all CG's. The first-order methods run for a fixed number of
-# steps, but CG stops as soon as no gradient entry exceeds $10^{-5}$. Where the minimum is zero, its
-# result says more about that rule than about the method, and the rule fires at a different loss
-# for every line search. The dissertation used SciPy's CG, so we run that too.
+# ### How close we come to the printed values
 
 # %% tags=["hide-input"]
-table = tables.two_implementations(runs)
-caption = f"""Two implementations of CG under one stopping rule. MSE in units of 0.001, on
-{runs["scipy"]["seed"].nunique()} teachers."""
-chapter.table("table_1_a", table, caption)
+if len(runs["cross"]) and len(runs["blocks"]):
+    figure, axis = plt.subplots(figsize=(4.6, 4))
+    cells = tables.cells(runs)
+    style.against_printed(axis, cells, unit=1e-3)
+    caption = "Printed against reproduced errors of Tables 1.2 and 1.3, with 95% intervals."
+    alt = "Reproduced against printed MSE on logarithmic axes, with a band of 20% around equality."
+    data = cells.rename(columns={"ours": "ours_x1e_3", "printed": "printed_x1e_3"})
+    chapter.figure("figure_1_b", figure, caption, alt, data)
+    others = cells[cells["method"] != "cg"]
+    chapter.conclude(
+        f"""All {len(others)} points that do not come from CG lie in the band. We found the settings
+        by matching classes A and B, so only the {others["student"].str.startswith("C").sum()} of
+        class C are an independent test.""",
+        provided=(others["agreement"] == "met").all(),
+    )
 
 # %% [markdown]
-# SciPy's CG comes closer to the printed gradient counts, and to most of the printed errors. Ours
-# needs fewer gradients, and its test tends to fire a little earlier.
-#
-# ## Verdicts
+# CG stops as soon as no gradient entry exceeds $10^{-5}$. Where the minimum is zero, its result
+# says more about that rule than about the method, and the rule fires at a different loss for every
+# line search. The dissertation used SciPy's CG, so we run that too.
 
 # %% tags=["hide-input"]
-chapter.verdicts()
+if controls:
+    table = tables.two_implementations(runs["scipy"])
+    caption = f"""Two implementations of CG under one stopping rule. MSE in units of 0.001, on
+    {runs["scipy"]["seed"].nunique()} teachers."""
+    chapter.table("table_1_a", table, caption)
+    scipys, ours = (
+        list(map(agreement, table[name], table["printed"])).count("met")
+        for name in table.columns[1:3]
+    )
+    chapter.conclude(
+        f"""SciPy's CG comes within 20% of {scipys} of these {len(table)} printed values, and ours
+        of {ours}. So the misses come mostly from our line search, and not from the printed
+        table.""",
+        provided=scipys > ours,
+    )
 
 # %% [markdown]
-# ## What the original missed
+# ### Is CG the best optimiser?
+#
+# The first-order methods of Table 1.3 keep their rate constant, which stops them from settling
+# into a minimum. [Chapter 4](04_precision.ipynb) explains this. So we also let the rate decay to
+# zero, for RMSprop and for Adam, from the starting rates that were tuned there. CG runs without its
+# stopping rule here. PCG is the preconditioned CG of [Chapter 6](06_beyond.ipynb).
+
+# %% tags=["hide-input"]
+if controls:
+    table = tables.decaying(runs)
+    caption = f"""Each network fits its own kind, for {chapter.parameters.steps:,} gradients. MSE as
+    a share of the variance, on {runs["decay"]["seed"].nunique()} teachers. CG and PCG run in
+    float64, and the others in float32. A dash marks a run that has not been made."""
+    chapter.table("table_1_b", table, caption, unchecked=["PCG"])
+    chapter.conclude(
+        """The decay helps a great deal, but here CG stays ahead: by orders of magnitude with one
+        layer, and by less than a factor of two over Adam with five.""",
+        {"1.j": "partly"},
+        provided=1 < (table["Adam, decaying"] / table["CG"]).iloc[-1] < 2,
+    )
+
+# %% [markdown]
+# ## Why the shallow network wins
 #
 # ### Width sets a floor
 #
 # A linear output that follows a layer of $r$ units can only produce points in a flat space of $r$
 # dimensions. Whatever part of the targets lies outside the best such space is lost. Let $\sigma_j$
-# be the singular values of the centred targets, from the largest down. Then no depth and no
-# optimiser can pass the *rank floor*
+# be the [singular values](02_svd.ipynb) of the centred targets, which measure how far they spread
+# in each direction, from the largest down. Then no depth and no optimiser can pass the *rank floor*
 #
 # $$
 # E \ge \frac{1}{KM} \sum_{j > r} \sigma_j^2 .
@@ -235,59 +268,44 @@ chapter.verdicts()
 # more parameters.
 
 # %% tags=["hide-input"]
-table = tables.widths(runs)
-caption = f"Deep students fit {focus}1, at their own width and at the teacher's. {means}."
-chapter.table("table_1_c", table, caption)
-narrow, wide = table.iloc[0], table.iloc[1]
-before, after = (row["deep/shallow, RMSprop"].value for row in (narrow, wide))
-chapter.conclude(
-    f"""Compare the floor with the errors beside it. It is {narrow["rank floor"] / narrow["CG"]:.0%}
-    of what CG leaves of {narrow.name}'s error. Widening {narrow.name} shrinks RMSprop's ratio from
-    {number(before, 2)} to {number(after, 2)}: that much of the published gap is width, and the rest
-    is depth.
-
-    With CG the wide students even seem to win. That is the stopping rule again, which ends the
-    shallow student's run first. A fair race gives both the same number of gradients.""",
-    {"1.g": "holds"},
-    provided=after > 1 > wide["deep/shallow, CG"].value,
-)
+if controls:
+    table = tables.widths(runs["widths"])
+    caption = f"Deep students fit {focus}1, at their own width and at the teacher's. {means}."
+    chapter.table("table_1_c", table, caption)
+    narrow, wide = table.iloc[0], table.iloc[1]
+    before, after = (row["deep/shallow, RMSprop"].value for row in (narrow, wide))
+    chapter.conclude(
+        f"""Compare the floor with the errors beside it. It is
+        {narrow["rank floor"] / narrow["CG"]:.0%} of what CG leaves of {narrow.name}'s error.
+        Widening {narrow.name} shrinks RMSprop's ratio from {number(before, 2)} to
+        {number(after, 2)}: that much of the published gap is width, and the rest is depth.""",
+        {"1.g": "holds"},
+    )
 
 # %% [markdown]
 # ### What depth itself costs
+#
+# To see the rest, we give every student the same number of gradients.
 
 # %%
-race = tables.race_to_the_floor(runs)
-looks = {"hue": "fit", "style": "fit", "kind": "line", "height": 3.2, "aspect": 1.15}
-grid = sns.relplot(race, x="gradients", y="loss", col="layers", **looks)
-for layers, axis in grid.axes_dict.items():
-    floor = race["rank_floor"][race["layers"] == layers].max()
-    axis.axhline(floor, color=style.BLACK, linestyle=":", label="rank floor")
-grid.set(yscale="log", ylabel="MSE").set_titles("The deep network has {col_name} layers")
-style.legend(grid, 2)
-caption = f"CG with no gradient test. Geometric means over {runs['cross'].seed.nunique()} teachers."
-alt = "MSE over gradients. The narrow deep student stays at its floor, and the other two descend."
-chapter.figure("figure_1_c", grid, caption, alt, race)
+if len(runs["equal budgets"]):
+    race = tables.race_to_the_floor(runs)
+    looks = {"hue": "fit", "style": "fit", "kind": "line", "height": 3.2, "aspect": 1.15}
+    grid = sns.relplot(race, x="gradients", y="loss", col="layers", **looks)
+    for layers, axis in grid.axes_dict.items():
+        floor = race["rank_floor"][race["layers"] == layers].max()
+        axis.axhline(floor, color=style.BLACK, linestyle=":", label="rank floor")
+    grid.set(yscale="log", ylabel="MSE").set_titles("The deep network has {col_name} layers")
+    style.legend(grid, 2)
+    caption = "CG without its stopping rule, as geometric means over the teachers."
+    alt = "MSE over gradients. The narrow deep student stays at its floor; the other two descend."
+    chapter.figure("figure_1_c", grid, caption, alt, race)
 
 # %% [markdown]
 # The narrow deep student never leaves its floor. The wide one has none, and yet it trails the
-# shallow student. The table splits the deep/shallow ratio into these two factors.
-
-# %% tags=["hide-input"]
-table = tables.depth_or_width(runs)
-caption = "The deep/shallow ratio of CG at equal budgets, as the product of two factors."
-chapter.table("table_1_f", table, caption)
-depth = table["from depth"]
-(first, early), (last, late) = depth.index[0], depth.index[-1]
-chapter.conclude(
-    f"""Depth costs time. After {early:,} gradients it costs {first} a factor of
-    {number(depth[first, early].value, 2)}, but by {late:,} that network has caught up. {last} is
-    still a factor of {number(depth[last, late].value, 2)} behind. Width costs more the longer we
-    train, because the floor stays where it is while the other errors fall.""",
-    {"1.b": "partly"},
-    provided=depth[first, late].low < 1 < depth[first, late].high and depth[last, late].low > 1,
-)
-
-# %% [markdown]
+# shallow student. With three layers it has caught up by the end, and with five it has not. So depth
+# costs time, while width costs more the longer we train.
+#
 # ### A test without the floor
 #
 # The shallow student has a second advantage. The published problems have fewer examples than
@@ -299,86 +317,95 @@ chapter.conclude(
 # parameter counts are still equal, within 3%.
 
 # %% tags=["hide-input"]
-table = tables.without_bottleneck(runs["fair"])
-caption = f"""Cross-fits in class F, on {runs["fair"]["seed"].nunique()} teachers. Errors are shares
-of the variance, because deep teachers' outputs vary less."""
-chapter.table("table_1_e", table, caption)
-ratios = [ratio.value for ratio in table["deep/shallow"]]
-chapter.conclude(
-    f"""The ratios of a hundred have gone. They now run from {number(min(ratios), 2)} to
-    {number(max(ratios), 2)}, and which kind wins depends on the optimiser. On new inputs, the deep
-    student is level or ahead. For comparison, the linear map fits each class {focus} teacher to an
-    MSE of at most {number(runs["closed form"]["loss"].max(), 1)}.""",
-    provided=0.5 < min(ratios) < 1 < max(ratios) < 2
-    and all(ratio.low < 1 for ratio in table["deep/shallow on new inputs"]),
-)
+if controls:
+    table = tables.without_bottleneck(runs["fair"])
+    caption = f"""Cross-fits in class F, on {runs["fair"]["seed"].nunique()} teachers, with 95%
+    intervals. Each error counts as a share of its targets' variance."""
+    chapter.table("table_1_d", table, caption)
+    ratios = values(table["deep/shallow"])
+    chapter.conclude(
+        f"""The ratios of a hundred have gone. They now run from {number(ratios.min(), 2)} to
+        {number(ratios.max(), 2)}, and which kind wins depends on the optimiser. On new inputs, the
+        deep student is level or ahead.""",
+        provided=0.5 < ratios.min() < 1 < ratios.max() < 2
+        and all(ratio.low < 1 for ratio in table["deep/shallow on new inputs"]),
+    )
 
 # %% [markdown]
-# ### The fits are overfitted
+# ## The fits are overfitted
 #
 # The text argues that these networks cannot overfit, because they have more constraints than
 # parameters. It never tries them on new inputs, which the teacher can label at no cost.
 
 # %% tags=["hide-input"]
-caption = """MSE as a share of the targets' variance, for students with their teacher's shape.
-Always predicting the mean scores 1."""
-chapter.table("table_1_d", tables.new_inputs(runs["blocks"]), caption)
-chapter.conclude(
-    """However low the left column goes, the right one stays near 1. The students have memorised
-    their examples and learned little about their teachers.""",
-    {"1.f": "fails"},
-)
+if "table_1_3" in shown_parts:
+    fitted = tables.relative(runs["blocks"].query("student == teacher"))
+    missed = values(summarize(fitted, "held_out_loss", "student", "method"))
+    chapter.conclude(
+        f"""We tried every student of Table 1.3 that has its teacher's shape. Even the best misses
+        {missed.min():.0%} of the variance on new inputs, where always predicting the mean misses
+        100%. The students have memorised their examples and learned little about their
+        teachers.""",
+        {"1.f": "fails"},
+    )
 
 # %% [markdown]
 # How many examples would be enough? [Chapter 3](03_attention.ipynb) measures this by the
-# *determination ratio* $Q$, the number of constraints for each parameter, and finds that image
-# classifiers generalise from about $Q = 4$ on. The problems above have $Q = 1.3$. Here we vary the
-# examples in class A, with exact targets and with noisy ones, and train with CG for the whole
-# budget.
+# *determination ratio* $Q$, the number of constraints for each parameter, and expects networks to
+# generalise from about $Q = 4$ on. The problems above have $Q = 1.3$. Here we vary the examples in
+# class A, with exact targets and with noisy ones, and train with CG for the whole budget.
 
 # %%
-fits = tables.over_q(runs["determination"])
-errors = {"loss": "training inputs", "held_out_loss": "new inputs"}
-tidy = fits.rename(columns=errors).melt(["student", "noise", "q"], list(errors.values()), "inputs")
-looks = {"hue": "student", "style": "inputs", "style_order": list(errors.values())[::-1]}
-looks |= {"estimator": "median", "errorbar": ("pi", 100), "height": 3.2, "aspect": 1.15}
-grid = sns.relplot(tidy, x="q", y="value", col="noise", kind="line", **looks)
-grid.refline(x=4, color=style.GREY, linestyle=":").set_titles("noise {col_name:g}")
-grid.set(xscale="log", xlabel="$Q$", ylabel="MSE / variance")
-style.legend(grid, 6)
-caption = f"""Error over the determination ratio: the median and the range of {fits.seed.nunique()}
-teachers. The noise is a share of the targets' standard deviation."""
-alt = "Training and held-out error over Q. The two meet only to the right of the line at Q = 4."
-chapter.figure("figure_1_d", grid, caption, alt, fits)
+if len(runs["determination"]):
+    fits = tables.over_q(runs["determination"])
+    errors = {"held_out_loss": "new inputs", "loss": "training inputs"}
+    tidy = fits.rename(columns=errors).melt(["student", "noise", "q"], errors.values(), "inputs")
+    looks = {"hue": "student", "style": "inputs", "estimator": "median", "errorbar": ("pi", 100)}
+    grid = sns.relplot(tidy, x="q", y="value", col="noise", kind="line", height=3.2, **looks)
+    grid.refline(x=4, color=style.GREY, linestyle=":").set_titles("noise {col_name:g}")
+    grid.set(xscale="log", xlabel="$Q$", ylabel="MSE / variance").figure.set_figwidth(7.5)
+    style.legend(grid, 6)
+    caption = f"""Error over the determination ratio: the median and the range of
+    {fits.seed.nunique()} teachers. The noise is a share of the targets' standard deviation."""
+    alt = "Training and held-out error over Q. The two meet only to the right of the line at Q = 4."
+    chapter.figure("figure_1_d", grid, caption, alt, fits)
 
 # %% tags=["hide-input"]
-exact = select(fits, noise=0)
-nearest = exact["examples"][exact["q"].sub(4).abs().idxmin()]
-missed = select(exact, examples=nearest).groupby("student")["held_out_loss"].median()
-chapter.conclude(
-    f"""Up to $Q = 2$, the students are about as bad on new inputs as the mean is, or worse. $Q = 4$
-    is where that starts to change, but it is no guarantee. Without noise, the shallow student then
-    misses {missed.iloc[0]:.0%} of the variance and the deep one {missed.iloc[-1]:.0%}. The shallow
-    student's two curves meet near $Q = 8$, and the deep one's near 16.""",
-    {"1.h": "fails"},
-)
+if controls:
+    exact = select(fits, noise=0)
+    nearest = exact["examples"][exact["q"].sub(4).abs().idxmin()]
+    missed = select(exact, examples=nearest).groupby("student")["held_out_loss"].median()
+    chapter.conclude(
+        f"""Up to $Q = 2$, the students are about as bad on new inputs as the mean is, or worse.
+        $Q = 4$ is where that starts to change, but it is no guarantee. Without noise, the shallow
+        student then misses {missed.iloc[0]:.0%} of the variance and the deep one
+        {missed.iloc[-1]:.0%}. The shallow student's two curves meet near $Q = 8$, and the deep
+        one's near 16.""",
+        {"1.h": "fails"},
+    )
 
 # %% [markdown]
-# ### The text's own settings give other numbers
+# ## The settings that we had to recover
 #
 # The text draws weights by its Eq. 1.4, whose factor it leaves open (we take 1), and says that the
-# optimisers ran at their defaults. Keras' defaults have changed since then. The table varies the
-# two choices separately.
+# optimisers ran at their defaults. Keras' defaults have changed since then.
 
 # %% tags=["hide-input"]
-caption = f"""{focus}1 fits {focus}1 under four readings of the text. MSE in units of 0.001, on
-{runs["settings"]["seed"].nunique()} teachers."""
-chapter.table("table_1_b", tables.readings(runs["settings"]), caption)
+if controls:
+    caption = f"""{focus}1 fits {focus}1 under each choice of weights and optimisers. MSE in units
+    of 0.001, on {runs["settings"]["seed"].nunique()} teachers."""
+    chapter.table("table_1_e", tables.readings(runs["settings"]), caption)
 
 # %% [markdown]
-# Only Glorot weights with the recovered optimisers give the printed row. The starting error alone
-# rules out Eq. 1.4 as we read it.
+# Only the first row gives the printed values in the first block of [Table 1.3](#table_1_3). The
+# starting error alone rules out Eq. 1.4 with a factor of 1.
 #
+# ## Verdicts
+
+# %% tags=["hide-input"]
+chapter.verdicts()
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
@@ -411,13 +438,15 @@ print(f"It misses a share of {missed:.1f}.")
 # %% [markdown]
 # ## Run it yourself
 #
-# The `book` and `paper` scales are the same here: the whole published grid. The first command
-# retrains a part of it. The second asks a question of your own, and redraws this page for ReLU
-# networks. [Running the chapters](running.md) lists all parameters.
+# The `book` scale holds the whole published grid, and the `paper` scale adds the runs that
+# [Table 1.B](#table_1_b) lacks. The first command retrains a part of the grid. The second asks a
+# question of your own, and redraws this page for ReLU networks. The third makes Table 1.3 for three
+# optimisers, and nothing else. [Running the chapters](running.md) lists all parameters.
 #
 # ```console
 # secondorder build 01_capacity --fresh -p sizes A,B -p seeds 5
 # secondorder build 01_capacity -p activation relu -p sizes A -p seeds 3
+# secondorder build 01_capacity -p methods adam,cg,lbfgs -p sizes A -p seeds 3
 # ```
 
 # %% tags=["hide-input"]

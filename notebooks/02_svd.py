@@ -29,26 +29,22 @@ activation = None  # tanh, relu or sigmoid
 width = None  # the shallow network's units, up to 4,000; deep ones get as many parameters
 examples = None  # the number of training examples, up to 100,000
 noise = None  # noise on the targets, as a share of their standard deviation
-methods = None  # optimisers out of sgd, adadelta, rmsprop, adam, cg, lbfgs, pcg
+methods = None  # out of sgd, adadelta, rmsprop, adam, and the line-search methods of so.fit
 rate = None  # the learning rate of the first-order methods
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter
 from secondorder.report.stats import number, select
-from secondorder.studies import printed_cells
 from secondorder.studies.svd import tables
 
 chapter = Chapter("svd", globals())
-cells = tables.cells(chapter.runs["table"])
 rescaled = select(chapter.runs["rescaled"], start="rescaled")["loss"].max()
 chapter.answer(
     f"""**The SVD is a good start, and it helps the weak optimisers most.** From it, SGD and
     Adadelta end more than ten times lower, and the conjugate gradient (CG) needs a fraction of the
     steps. RMSprop ends about where it would have anyway. The start is even better than the
     dissertation knew: rescaling its two layers leaves a mean squared error (MSE) of
-    {number(rescaled, 1)}, so these problems need no training at all.
-
-    {printed_cells.sentence(cells) if chapter.full else ""}""",
+    {number(rescaled, 1)}, so these problems need no training at all.""",
     {"2.b": "partly", "2.c": "holds", "2.g": "holds"},
 )
 
@@ -60,9 +56,10 @@ chapter.answer(
 # $B = Y X^{+}$, where $X^{+}$ is the pseudo-inverse of $X$. If many matrices fit equally well, that
 # formula picks the smallest.
 #
-# The SVD writes $B$ as a product $U S V^\top$. The diagonal matrix $S$ holds the *singular values*,
-# which say how much $B$ stretches each of the directions in the columns of $V$. Keep only the $r$
-# largest, with their columns of $U$ and $V$:
+# The SVD writes $B$ as a product $U S V^\top$, where $\top$ swaps a matrix's rows and columns. The
+# columns of $V$ are directions among the inputs, and $B$ turns each into its column of $U$.
+# The diagonal matrix $S$ holds the *singular values*, which say how much it stretches them on the
+# way. Keep only the $r$ largest, with their columns of $U$ and $V$. The result has *rank* $r$:
 #
 # $$
 # B \approx U_r S_r V_r^\top .
@@ -162,18 +159,18 @@ plt.show()
 # The problems are the shallow ones of Chapter 1.
 
 # %% tags=["hide-input"]
-shown, built = tables.problems()
-chapter.table("table_2_1", shown, "The test problems, counted from the built models.", built)
+chapter.table("table_2_1", tables.problems(), "The test problems, counted from the built models.")
 
 # %% [markdown]
-# Each has fewer examples than inputs, which will matter below. The dissertation prints 50 outputs
-# for class C, but its other counts only add up with 500.
+# Each has fewer examples than inputs, which will matter below. The counts are the printed ones, but
+# for a misprint: the dissertation gives class C 50 outputs, and its other counts need 500.
 
 # %% tags=["hide-input"]
 runs = chapter.runs
 shown, numbers = tables.final_errors(runs["table"], chapter.full)
 caption = f"""Final MSE in units of 0.001, as geometric means over {runs["table"]["seed"].nunique()}
-teachers. Printed gradient counts are in brackets. The dissertation leaves CG on class C blank."""
+teachers, with {runs["table"]["repeat"].nunique()} random starts each. Printed gradient counts are
+in brackets. The dissertation leaves CG on class C blank."""
 chapter.table("table_2_2", shown, caption, numbers)
 chapter.conclude(
     """The first three rows are the SVD start without any training. They are already below what SGD
@@ -214,7 +211,7 @@ if savings:
     )
 
 # %% tags=["hide-input"]
-known = cells[cells["printed"] > 0]
+known = tables.cells(runs["table"]).query("printed > 0")
 figure, axis = plt.subplots(figsize=(4.6, 4))
 style.against_printed(axis, known.assign(method=known["method"].replace("none", "start")), 1e-3)
 caption = "Printed against reproduced errors of Table 2.2, with 95% intervals."
@@ -226,15 +223,7 @@ chapter.figure("figure_2_b", figure, caption, alt, data)
 # Only CG's points leave the band. Our line search meets the stopping rule at another loss than
 # SciPy's does, as [Table 1.A](#table_1_a) shows.
 #
-# ## Verdicts
-
-# %% tags=["hide-input"]
-chapter.verdicts()
-
-# %% [markdown]
-# ## What the original missed
-#
-# ### These problems need no training
+# ## These problems need no training
 #
 # With fewer examples than inputs, $B$ passes through all of them. The targets have rank $r$, so
 # truncating $B$ loses nothing. The SVD start's whole error therefore comes from the bend of tanh.
@@ -243,7 +232,9 @@ chapter.verdicts()
 
 # %% tags=["hide-input"]
 table = tables.untrained(runs["rescaled"])
-chapter.table("table_2_a", table, "Three starts, without any training.")
+chapter.table(
+    "table_2_a", table, "The SVD start's MSE before any training, as a share of the variance."
+)
 chapter.conclude(
     f"""The rescaled start's training error is far below what any optimiser reaches in
     [Table 2.2](#table_2_2). It is no better on new inputs, where it misses about
@@ -253,36 +244,29 @@ chapter.conclude(
 )
 
 # %% [markdown]
-# ### When truncation is the best fit
+# ## When truncation is the best fit
 #
 # Equation {eq}`truncation` gives the matrix of rank $r$ that is closest to $B$. That need not be
 # the one that fits the data best. The best is called *reduced-rank regression*: it keeps the
 # leading singular directions of the fitted values $BX$, and not those of $B$. The two differ once
-# the truncation discards something. So we add noise with a tenth of the targets' standard
-# deviation, or make the inputs uneven, by factors from 0.1 to 10.
+# the truncation discards something, which on the published problems it does not. The text proposes
+# it for noisy problems with *more* examples than inputs, so we test it there. We add noise with a
+# tenth of the targets' standard deviation, or make the inputs uneven, by factors from 0.1 to 10.
 
 # %% tags=["hide-input"]
-caption = "Two linear maps of the same rank. MSE as a share of the variance."
-chapter.table("table_2_b", tables.linear_maps(runs["rank"]), caption)
-
-# %% [markdown]
-# On the published data the two maps are the same. With noise, truncation does worse. But the text
-# proposes it for noisy problems with *more* examples than inputs, so the fair test is there.
-
-# %% tags=["hide-input"]
-shown, numbers = tables.overdetermined(runs["overdetermined"])
-caption = "The truncated matrix's error over that of reduced-rank regression, with more examples."
-chapter.table("table_2_d", shown, caption, numbers)
-noisy = shown["noisy targets"].xs("2", level=1).max()
+table = tables.truncation_costs(runs["overdetermined"])
+caption = "The truncated matrix's error over that of reduced-rank regression."
+chapter.table("table_2_b", table, caption)
+noisy = table["noisy targets"].xs(2, level=1).max()
 chapter.conclude(
     f"""The gap closes quickly. With two examples an input, noise costs truncation only
     {noisy - 1:.0%}. The text is right wherever a problem is clearly over-determined. With few
-    examples or uneven inputs, pass `reduced_rank=True`.""",
+    noisy examples, give `so.svd_initialize` the option `reduced_rank=True`.""",
     {"2.e": "depends"},
 )
 
 # %% [markdown]
-# ### The start also works for deep networks
+# ## The start also works for deep networks
 #
 # Section 2.8 sketches a start for deep networks and does not try it. Regress the targets on the
 # last hidden layer, make the next layer from that regression's SVD, train, and repeat. We run it
@@ -301,6 +285,12 @@ chapter.conclude(
     the end.""",
     provided=gain.min() > 10,
 )
+
+# %% [markdown]
+# ## Verdicts
+
+# %% tags=["hide-input"]
+chapter.verdicts()
 
 # %% [markdown]
 # ## Exercises

@@ -114,7 +114,7 @@ def test_rows_without_keys_get_those_of_all_the_runs_and_a_reduction_is_named(tm
 
 
 def test_chapters_that_share_a_folder_keep_each_others_claims(tmp_path, shown):
-    (tmp_path / "claims.csv").write_text("id,verdict\n9.z,holds\nN.a,stale\n")
+    (tmp_path / "claims.csv").write_text("id,verdict\n9.z,holds\nN.d,stale\n")
     chapter = primer(tmp_path, output_dir=tmp_path)
     saved = pd.read_csv(tmp_path / "claims.csv")
     assert saved["id"].tolist() == ["9.z", *chapter.claims["id"]]
@@ -123,22 +123,22 @@ def test_chapters_that_share_a_folder_keep_each_others_claims(tmp_path, shown):
 
 def test_a_conclusion_fails_on_the_books_runs_when_its_verdict_changes(tmp_path, shown):
     chapter = primer(tmp_path)
-    actual = chapter.verdict("N.a")
+    actual = chapter.verdict("N.d")
     other = "fails" if actual == "holds" else "holds"
-    chapter.conclude("It is so.", {"N.a": actual})
+    chapter.conclude("It is so.", {"N.d": actual})
     assert shown == [{"text/markdown": "It is so."}]
     for say in (chapter.conclude, chapter.answer):
-        with pytest.raises(OutdatedConclusion, match=f'It is so.*N.a is "{actual}"'):
-            say("It is so.", {"N.a": other})
+        with pytest.raises(OutdatedConclusion, match=f'It is so.*N.d is "{actual}"'):
+            say("It is so.", {"N.d": other})
         with pytest.raises(OutdatedConclusion):
             say("It is so.", provided=False)
-    with pytest.raises(KeyError, match="This chapter has N.a"):
+    with pytest.raises(KeyError, match="This chapter has N.d"):
         chapter.conclude("It is so.", {"N.z": "holds"})
 
 
 def test_on_other_runs_a_conclusion_says_which_it_describes(tmp_path, shown):
     chapter = primer(tmp_path, seeds=3)
-    chapter.conclude("It is so.", {"N.a": chapter.verdict("N.a")})
+    chapter.conclude("It is so.", {"N.d": chapter.verdict("N.d")})
     chapter.conclude("It is so.", provided=False)
     assert "describes the book's runs" in shown[0]["text/markdown"]
     assert "do not bear this out" in shown[1]["text/markdown"]
@@ -158,8 +158,8 @@ def test_the_dissertations_claims_are_counted_and_listed_apart_from_ours():
         }
     ).reindex(columns=tables.CLAIM_COLUMNS, fill_value="")
     assert tally(claims) == (
-        "Of the four claims from the dissertation, two hold, one holds in part and one depends on "
-        "a setting. The one claim of our own fails."
+        "Verdicts on the dissertation: holds (2), partly (1), depends (1). "
+        "On our own claims: fails (1)."
     )
     theirs, ours = BeautifulSoup(tables.html_verdicts(claims), "html.parser").select("table")
     assert len(theirs.select("tr[id]")) == 4 and "5 seeds, rule set after the runs" in ours.text

@@ -11,11 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 from secondorder.cli import app
-from secondorder.report.stats import summarize
 from secondorder.runs.record import make_record
 from secondorder.runs.spec import Context
 from secondorder.runs.sweep import sweep
-from secondorder.studies import STUDIES, precision, published, teachers, training
+from secondorder.studies import STUDIES, teachers, training
 from secondorder.studies.parameters import ParameterError, Parameters
 from secondorder.studies.study import MissingRecords, Study
 
@@ -26,7 +25,6 @@ CHANGES = {
     "budget": "33",
     "epochs": "7",
     "depths": "3",
-    "parts": "ratio",
     "datasets": "mnist",
     "activation": "sigmoid",
     "width": "7",
@@ -36,6 +34,7 @@ CHANGES = {
     "rate": "0.02",
     "start_scale": "0.7",
     "examples_per_input": "1.1",
+    "parts": {"capacity": "table_1_2", "shallow": "ratio"},
     "sizes": {"precision": "1mio", "beyond": "A5", "capacity": "A", "svd": "A"},
 }
 
@@ -82,9 +81,10 @@ def test_wrong_parameters_list_the_valid_ones(given, listed):
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_parameter_of_a_study_changes_its_runs(name):
     base = Study(name, {"scale": "paper"})
-    common = {*Parameters.names(), "data_dir", "pictures", "size"}  # size needs the book scale
+    common = {*Parameters.names(), "data_dir", "pictures"}
     for parameter in set(base.parameters.names()) - common:
-        value = CHANGES[parameter][name] if parameter == "sizes" else CHANGES[parameter]
+        value = CHANGES[parameter]
+        value = value[name] if isinstance(value, dict) else value
         assert Study(name, {"scale": "paper", parameter: value}).specs.keys() != base.specs.keys()
 
 
@@ -122,11 +122,8 @@ def test_the_books_long_runs_are_published_ones_and_other_seeds_do_not_repeat_th
         return {spec for spec in Study(name, given).specs.values() if spec.seed == 0}
 
     added = first_seed(scale="book") - first_seed(scale="book", seeds=2)
-    if name == "shallow":  # its scale models are long too
-        for size in ("quarter", "half"):
-            added -= first_seed(scale="book", size=size)
-            added -= first_seed(scale="book", size=size, parts="rates")
-    assert added and added <= first_seed(scale="paper")
+    parts = {"parts": "depth,table,between,cg"} if name == "shallow" else {}
+    assert added and added <= first_seed(scale="paper", **parts)
 
 
 def test_only_takes_a_value_with_a_space_in_it():
@@ -138,31 +135,6 @@ def test_only_takes_a_value_with_a_space_in_it():
 def test_a_build_does_not_train_for_hours_by_surprise():
     with pytest.raises(MissingRecords, match="secondorder run precision --scale paper"):
         Study("precision", {"scale": "paper"}).refuse_surprises()
-
-
-def test_nine_in_ten_printed_errors_are_met_within_a_fifth():
-    ratios = []
-    for name, printed, keys in [
-        ("capacity", published.capacity(), ["student", "teacher", "method"]),
-        ("svd", published.svd(), ["student", "start", "method"]),
-    ]:
-        runs = Study(name, {"scale": "book"}).run()
-        for part, theirs in printed.items():
-            theirs = theirs[theirs["method"] != "cg"].set_index(keys)
-            for column in {"loss", "initial_loss"} & set(theirs):
-                ours = summarize(runs[part], column, *keys).map(lambda estimate: estimate.value)
-                cells = (ours / theirs[column]).dropna()
-                ratios.append(cells if column == "loss" else cells.xs("sgd", level="method"))
-    ratios = np.concatenate(ratios)
-    assert len(ratios) == 12 + 21 + 7 + 21
-    assert np.mean(np.abs(ratios - 1) <= 0.2) >= 0.9
-
-
-def test_networks_have_the_printed_parameter_counts():
-    for row in published.table("table_1_1").itertuples():
-        assert teachers.network(row.problem).parameters == row.n_parameters
-    counts = [precision.network("4mio", layers).parameters for layers in (1, 5)]
-    assert counts == published.table("table_4_1")["n_parameters"].tolist()
 
 
 def test_one_worker_and_two_give_the_same_numbers():

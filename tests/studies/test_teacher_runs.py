@@ -6,7 +6,8 @@ import pytest
 from visible import experiment
 
 from secondorder.runs.spec import Context
-from secondorder.studies import precision, teachers
+from secondorder.studies import teachers, training
+from secondorder.studies.precision import runs as precision
 from secondorder.studies.precision.runs import FirstTrial, PrecisionRun
 from secondorder.studies.primer.runs import DepthRun
 from secondorder.studies.study import Study
@@ -83,3 +84,27 @@ def test_a_variation_that_repeats_the_defaults_keeps_the_keys():
 def test_a_variation_gives_no_verdict(name):
     study = Study(name, {"scale": "book", "activation": "tanh"})
     assert set(study.judge(study.run())["verdict"]) == {"not run"}
+
+
+def test_a_decaying_rate_takes_the_steps_of_the_cosine_formula():
+    optimizer, weight = training.first_order("sgd", 0.5, decay_steps=4), keras.Variable([0.0])
+    for _ in range(6):
+        optimizer.apply([keras.ops.ones(1)], [weight])
+    expected = sum(0.5 * (1 + np.cos(np.pi * step / 4)) / 2 for step in range(4))
+    assert weight.numpy() == pytest.approx([-expected])
+
+
+def test_the_16_bit_loss_is_a_float16_just_below_the_mse():
+    y = np.random.default_rng(0).normal(size=(9, 4)).astype("float32")
+    cut = precision.half_precision_error(y, 0 * y).numpy()
+    assert cut == np.float16(cut) and cut <= np.mean(y**2) < np.nextafter(np.float16(cut), np.inf)
+
+
+def test_chapter_1_runs_only_the_parts_and_methods_that_are_asked_for():
+    study = Study("capacity", {"scale": "book", "methods": "sgd,adam,lbfgs", "seeds": 2})
+    assert len(study.specs) == 7 * 3 * 2
+    assert {spec.method for spec in study.specs.values()} == {"sgd", "adam", "lbfgs"}
+    study = Study("capacity", {"scale": "book", "parts": "table_1_2"})
+    found = study.judge(study.run()).set_index("id")
+    assert len(study.specs) == 180 and found.loc["1.d", "scale"] == "published"
+    assert set(found["verdict"].drop(["1.a", "1.d"])) == {"not run"}

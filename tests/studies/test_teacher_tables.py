@@ -4,13 +4,15 @@ import functools
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import gmean
 
 from secondorder import paths
-from secondorder.studies import printed_cells, published
+from secondorder.report.stats import crosstab
+from secondorder.studies import decay, published
 from secondorder.studies.capacity import tables as capacity
-from secondorder.studies.precision import stall
+from secondorder.studies.precision import claims, stall
 from secondorder.studies.precision import tables as precision
 from secondorder.studies.primer import tables as primer
 from secondorder.studies.study import Study
@@ -31,11 +33,11 @@ def raw(study, part, measurement, **spec):
 
 
 def test_the_counted_sizes_are_the_printed_ones_but_for_one_misprint():
-    assert capacity.problems()[1].equals(published.table("table_1_1"))
-    assert svd.problems()[0]["printed otherwise"].tolist() == ["", "", "50 outputs"]
-    ours = precision.networks()[1].set_index("name")
-    theirs = published.table("table_4_1").set_index("name")
-    assert ours.loc[theirs.index].equals(theirs)
+    assert (capacity.problems().to_numpy() == published.table("table_1_1").to_numpy()).all()
+    assert (precision.networks().to_numpy() == published.table("table_4_1").to_numpy()).all()
+    order = ["class", "inputs", "outputs", "width", "examples", "parameters", "constraints"]
+    differs = svd.problems()[order].to_numpy() != published.table("table_2_1").to_numpy()
+    assert np.argwhere(differs).tolist() == [[2, 2]]  # the outputs of class C
 
 
 def test_table_1_2_holds_geometric_means_in_thousandths():
@@ -55,6 +57,10 @@ def test_table_1_3_puts_each_printed_cell_beside_its_own_runs():
     sgd, cg = (gmean(raw("capacity", "blocks", "loss", method=m, **block)) for m in ("sgd", "cg"))
     assert row["ratio_to_cg"] == pytest.approx(sgd / cg)
     assert row["printed_f_opt_x1e_3"] == 118.896
+    new = gmean(raw("capacity", "blocks", "held_out_loss", method="sgd", **block))
+    assert row["held_out_x1e_3"].value == pytest.approx(1e3 * new)
+    with_cg = numbers.query("algorithm == 'CG'")
+    assert (with_cg["n_iterations"] < with_cg["n_gradients"]).all()
     assert shown.index.get_level_values("method")[:5].tolist() == [
         *("start", "SGD", "Adadelta", "RMSprop", "CG")
     ]
@@ -62,24 +68,33 @@ def test_table_1_3_puts_each_printed_cell_beside_its_own_runs():
 
 def test_chapter_1s_controls_read_their_own_runs():
     runs = book("capacity")
-    scipys = gmean(raw("capacity", "scipy", "loss", student="B1", teacher="B5"))
-    table = capacity.two_implementations(runs)
-    assert table.loc[("B1", "B5"), ("SciPy's CG", "MSE")] == pytest.approx(1e3 * scipys)
+    scipys = gmean(raw("capacity", "scipy", "loss", student="B1", teacher="B5", method="scipy-cg"))
+    row = capacity.two_implementations(runs["scipy"]).loc["B1", "B5"]
+    assert (row["printed"], row["SciPy CG"]) == (0.03, pytest.approx(1e3 * scipys))
     today = gmean(
         raw("capacity", "settings", "loss", method="sgd", generator="glorot", settings="keras")
     )
     table = capacity.readings(runs["settings"])
-    assert table.loc["Glorot weights, today's defaults", "SGD"] == pytest.approx(1e3 * today)
-    floors = capacity.widths(runs)["rank floor"]
+    assert table.loc[("Glorot", "today's defaults"), "SGD"] == pytest.approx(1e3 * today)
+    floors = capacity.widths(runs["widths"])["rank floor"]
     assert floors["B5"] > floors["B3"] > 1 and floors["B5w"] < 1e-9
-    own = {"student": "B1", "teacher": "B1", "method": "cg"}
-    new, variance = (raw("capacity", "blocks", m, **own) for m in ("held_out_loss", "variance"))
-    found = capacity.new_inputs(runs["blocks"]).loc[("B1", "CG"), "new inputs"]
-    assert found.value == pytest.approx(gmean(new / variance))
-    row = capacity.without_bottleneck(runs["fair"]).loc["F3", "CG"]
-    assert row["deep/shallow"].value == pytest.approx(
-        row["deep fits shallow"] / row["shallow fits deep"]
+    down, up = (
+        gmean(np.divide(*(raw("capacity", "fair", m, **fit) for m in ("loss", "variance"))))
+        for fit in ({"student": "F3", "method": "cg"}, {"teacher": "F3", "method": "cg"})
     )
+    ratio = capacity.without_bottleneck(runs["fair"]).loc[("F3", "CG"), "deep/shallow"]
+    assert ratio.value == pytest.approx(down / up)
+    adam = (raw("capacity", "decay", m, student="B5", method="adam") for m in ("loss", "variance"))
+    found = capacity.decaying(runs).loc["B5", "Adam, decaying"]
+    assert found == pytest.approx(gmean(np.divide(*adam)))
+
+
+def test_the_decaying_rates_won_every_tuning_task_on_a_seed_of_their_own():
+    runs = book("precision")
+    tuning = runs["tuning"]
+    best = tuning.loc[tuning.groupby(["method", "d"])["error"].idxmin()]
+    assert set(zip(best["method"], best["rate"], strict=True)) == set(decay.RATES.items())
+    assert len(tuning) == 16 and not set(tuning["seed"]) & set(runs["decay"]["seed"])
 
 
 def test_chapter_2s_frames_read_their_own_runs():
@@ -89,49 +104,66 @@ def test_chapter_2s_frames_read_their_own_runs():
     losses = raw("svd", "table", "loss", student="C1", method="adadelta", start="random")
     assert len(losses) == 15 and row["f_opt_x1e_3"].value == pytest.approx(1e3 * gmean(losses))
     assert row["printed_f_opt_x1e_3"] == pytest.approx(31.076)
-    rescaled = gmean(raw("svd", "rescaled", "loss", student="A1", start="rescaled"))
+    spec = {"student": "A1", "start": "rescaled"}
+    new = np.divide(*(raw("svd", "rescaled", m, **spec) for m in ("held_out_loss", "variance")))
     table = svd.untrained(runs["rescaled"])
-    assert table.loc[("A1", "SVD, rescaled"), "training MSE"] == pytest.approx(rescaled)
-    maps = svd.linear_maps(runs["rank"])
-    assert (maps["truncated"] >= maps["reduced-rank"] - 1e-12).all()
+    assert table.loc[("A1", "rescaled"), "new inputs"] == pytest.approx(gmean(new))
     deep = gmean(raw("svd", "deep", "loss", student="B3", start="random", method="cg"))
     table = svd.deep_starts(runs["deep"])
     assert table.loc[("B3", "random"), "after CG"] == pytest.approx(1e3 * deep)
 
 
-def test_chapter_4s_frames_read_their_own_runs():
+def test_chapter_4s_tables_read_their_own_runs():
     runs = book("precision")
-    task = {"size": "30k", "layers": 2, "d": 4, "method": "rmsprop", "dtype": "float64"}
-    errors = precision.final_errors(runs["main"])[1]["error"]
-    expected = gmean(raw("precision", "main", "error", **task))
-    assert errors[tuple(task.values())] == pytest.approx(expected)
-    shown = stall.brackets(runs["stall"])[0]
-    stalls = sum(raw("precision", "stall", "stop", tolerance=0.1) == "NO_PROGRESS")
-    assert shown.stack(level=[0, 1]).str.contains("stalls").sum() == stalls > 0
-    assert len(stall.tolerances(runs["stall"], runs["opening"])[0]) == 12
+    table = crosstab(precision.rivals(runs), "error", precision.TASK, "rival")
+    task = {"size": "30k", "layers": 5, "d": 4, "method": "rmsprop", "dtype": "float32"}
+    for column, part in (("RMSprop", "main"), ("RMSprop, decaying", "decay")):
+        expected = gmean(raw("precision", part, "error", **task))
+        assert table.loc[("30k", 5, 4), column] == pytest.approx(expected)
+    table = crosstab(stall.cures(runs["cures"]), "error", ["size", "start_scale"], "arm")
+    wolfe = raw("precision", "cures", "error", size="30k", start_scale=0.25, method="cg")
+    assert table.loc[("30k", 0.25), "Wolfe search"] == pytest.approx(gmean(wolfe))
+    spec = {"examples_per_input": 2.5, "method": "rmsprop", "layers": 5, "d": 2}
+    row = precision.over_readings(runs["settings"]).loc["2.5 examples an input", "RMSprop"]
+    assert row["5h, d = 2"] == pytest.approx(gmean(raw("precision", "settings", "error", **spec)))
 
 
-def test_the_tail_slopes_round_to_the_printed_ones():
-    slopes = precision.tail_slopes()
-    assert slopes["at 2σ"].round(2).tolist() == slopes["printed"].astype(float).tolist()
+@pytest.mark.parametrize(
+    "at_4mio, verdict, reduced",
+    [(9, "holds", False), (1.2, "holds", True), (0.9, "undecided", True), (0.1, "fails", False)],
+)
+def test_a_smaller_size_decides_only_where_the_largest_agrees(at_4mio, verdict, reduced):
+    task = pd.DataFrame({"size": ["30k"] * 3 + ["4mio"], "ratio": [1.8, 2, 2.2, at_4mio]})
+    found = claims._judged(task, "ratio", lambda runs: runs["ratio"], low=1)
+    assert (found.verdict, found.reduced) == (verdict, reduced)
+
+
+def test_a_power_law_fails_the_test_of_a_steady_pace():
+    epochs = np.arange(1.0, 6001)
+    straight, power = (
+        claims.late_pace(pd.DataFrame({"equivalent_epochs": epochs, "loss": loss}))
+        for loss in (np.exp(-epochs / 500), epochs**-3)
+    )
+    assert (straight, power) == pytest.approx((1, np.log(6 / 5) / np.log(5 / 4)))
 
 
 def test_a_layer_scales_the_signal_by_its_closed_form_factor():
     # Each layer narrows by a quarter, so the direction that He's scaling neglects feels that.
     factors = primer.growth_factors().map(lambda estimate: estimate.value)
+    assert np.diag(factors) == pytest.approx([1, 1], rel=0.05)
     assert factors.loc["forward", "backward pass"] == pytest.approx(0.75, rel=0.05)
     assert factors.loc["backward", "forward pass"] == pytest.approx(1 / 0.75, rel=0.05)
 
 
-def test_depth_and_width_multiply_to_the_ratio_of_the_runs_final_errors():
-    row = capacity.depth_or_width(book("capacity")).loc["B5", 2000]
-    down, wide, up = (
-        gmean(raw("capacity", "equal budgets", "loss", student=student, teacher=teacher))
-        for student, teacher in (("B5", "B1"), ("B5w", "B1"), ("B1", "B5"))
-    )
-    assert row["deep/shallow"].value == pytest.approx(down / up, rel=1e-3)
-    assert row["from depth"].value == pytest.approx(wide / up, rel=1e-3)
-    assert row["from the smaller width"].value == pytest.approx(down / wide, rel=1e-3)
+def test_the_region_counts_obey_their_formulas():
+    counts = primer.region_counts()
+    assert (counts["constructed"] == counts["bound"]).all()
+    assert (counts["random"] <= counts["bound"]).all()
+    assert (counts["parameters"] == counts["formula"]).all()
+
+
+def test_the_race_ends_at_the_runs_final_errors():
+    wide = gmean(raw("capacity", "equal budgets", "loss", student="B5w"))
     end = capacity.race_to_the_floor(book("capacity")).query("layers == 5 and gradients == 2000")
     assert end.set_index("fit")["loss"]["wide deep fits shallow"] == pytest.approx(wide, rel=1e-3)
 
@@ -145,36 +177,17 @@ def test_q_counts_the_constraints_for_each_parameter():
 def test_the_overdetermined_ratios_are_those_of_the_records():
     spec = {"teacher": "B1", "examples": 600, "condition": "noisy targets"}
     top, bottom = (raw("svd", "overdetermined", m, **spec) for m in ("truncated", "reduced_rank"))
-    shown = svd.overdetermined(book("svd")["overdetermined"])[0]
-    assert shown.loc[("B1", "2"), "noisy targets"] == pytest.approx(gmean(top / bottom))
+    shown = svd.truncation_costs(book("svd")["overdetermined"])
+    assert shown.loc[("B1", 2), "noisy targets"] == pytest.approx(gmean(top / bottom))
 
 
-def test_the_count_of_met_cells_names_cgs_misses_and_the_independent_ones():
-    text = printed_cells.sentence(capacity.cells(book("capacity")))
-    assert "all 36 printed" in text and "3 of the 7 that do" in text and "the 4 of class C" in text
-    text = printed_cells.sentence(svd.cells(book("svd")["table"]))
-    assert "all 21 printed" in text and "none of the 3" in text and "the 7 of class C" in text
-
-
-def test_the_stall_map_counts_the_runs_that_gave_up():
-    runs = book("precision")
-    numbers = stall.stall_map(stall.first_iterations(runs))[1]
-    cell = {"size": "300k", "layers": 5, "d": 4, "start_scale": 0.5, "dtype": "float32"}
-    row = numbers.set_index(list(cell)).loc[tuple(cell.values())]
-    stops = raw("precision", "map", "stop", **cell)
-    assert (row["stalled"], row["seeds"]) == (sum(stops == "NO_PROGRESS"), 3)
-    assert numbers["seeds"].sum() == len({run.key for run in runs.grid["map"]})
-
-
-def test_the_cures_and_the_readings_name_their_own_runs():
-    runs = book("precision")
-    errors = stall.cure_table(runs["cures"])[1]["error"]
-    wolfe = raw("precision", "cures", "error", size="30k", start_scale=0.25, method="cg")
-    assert errors["30k", 0.25, "the Wolfe search"].value == pytest.approx(gmean(wolfe))
-    errors = precision.over_readings(runs["settings"])[1]["error"]
-    spec = {"examples_per_input": 2.5, "method": "rmsprop", "layers": 5, "d": 2}
-    found = errors["2.5 examples an input", "rmsprop", 5, 2].value
-    assert found == pytest.approx(gmean(raw("precision", "settings", "error", **spec)))
+def test_the_errata_count_the_printed_errors_that_we_come_close_to(root):
+    cells = pd.concat([capacity.cells(book("capacity")), svd.cells(book("svd")["table"])])
+    others = cells.query("method != 'cg' and printed > 0")
+    tests = others["student"].str.startswith("C").sum()
+    text = " ".join((root / "book" / "errata.md").read_text().split())
+    assert (others["agreement"] == "met").all()
+    assert f"all {len(others)} printed values" in text and f"the {tests} of class C" in text
 
 
 def test_the_published_figures_show_two_panels_of_three_methods():
@@ -182,20 +195,19 @@ def test_the_published_figures_show_two_panels_of_three_methods():
     for d in (2, 4):
         panels = precision.published_panels(runs, d).groupby("panel")["key"].nunique()
         assert panels.to_dict() == {"(a) 4mio-1h": 3, "(b) 4mio-5h": 3}
-        usual, small = (p for _, p in precision.both_starts(runs, d).groupby("panel", sort=False))
-        assert not usual["ended"].any() and {*usual["size"], *small["size"]} == {"4mio"}
-        assert small.query("ended")[["method", "dtype"]].values.tolist() == [
-            ["cg-brent", "float32"]
-        ]
+    ended = precision.small_start_panels(runs).query("ended")
+    assert (
+        ended[["size", "method", "dtype"]].values.tolist() == [["4mio", "cg-brent", "float32"]] * 2
+    )
 
 
-def test_table_4_c_sets_both_starts_beside_the_stated_numbers():
+def test_a_table_sets_both_starts_beside_the_stated_numbers():
     runs = book("precision")
-    rows = precision.stated_numbers(runs).set_index(["layers", "d", "precision", "at the end"])
-    left = rows.loc[5, 4, "float64", "error"]
-    for column, part in (("ours", "main"), ("small start", "small start")):
+    rows = precision.stated_numbers(runs).set_index(["task", "at the end"])
+    left = rows.loc["4mio-5h, d = 4", "error"]
+    for column, part in (("usual start", "main"), ("small start", "small start")):
         run = runs[part].query("size == '4mio' and layers == 5 and d == 4 and dtype == 'float64'")
         assert float(left[column]) == pytest.approx(run["error"].item(), rel=0.02)
         assert run["key"].item() in left["keys"]
-    without = rows.query("layers != 5 or `at the end` == 'RMSprop over CG'")
+    without = rows.query("~task.str.contains('5h') or `at the end` == 'RMSprop over CG'")
     assert set(without["small start"]) == {"–"}

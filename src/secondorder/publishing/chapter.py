@@ -11,41 +11,12 @@ from secondorder.publishing.tally import tally
 from secondorder.report import tables
 from secondorder.report.tables import unchecked
 from secondorder.report.verdict import NOT_RUN, VERDICTS
-from secondorder.studies.parameters import Parameters, Scale
+from secondorder.studies.parameters import Parameters, Scale, declared
 from secondorder.studies.study import Study, duration
 
 __all__ = ["Chapter", "OutdatedConclusion", "Page", "declared", "say", "unchecked"]
 
 _OTHER_RUNS = "The wording describes the book's runs; the numbers come from this run."
-_KERNEL_NAMES = {
-    "In",
-    "Out",
-    "get_ipython",
-    "exit",
-    "quit",
-    "open",
-    "PAPERMILL_INPUT_PATH",
-    "PAPERMILL_OUTPUT_PATH",
-}
-
-
-def declared(namespace: Mapping[str, Any], valid: list[str]) -> dict[str, Any]:
-    """The parameters in a notebook's namespace.
-
-    papermill injects any name that it is given and only warns. So on a notebook's first run, every
-    variable counts as a parameter, and a misspelt one is refused. Later runs in the same kernel see
-    the chapter's own variables too, and take the valid names only.
-    """
-    if "chapter" in namespace:
-        return {name: namespace[name] for name in valid if name in namespace}
-    plain = str | int | float | list | tuple | dict | Path | None
-    return {
-        name: value
-        for name, value in namespace.items()
-        if not name.startswith("_")
-        and name not in _KERNEL_NAMES
-        and (name in valid or isinstance(value, plain))
-    }
 
 
 class OutdatedConclusion(RuntimeError):

@@ -7,31 +7,21 @@ import jupytext
 import pandas as pd
 
 from secondorder import paths
+from secondorder.markup import fill
 from secondorder.publishing.catalogue import PUBLISHED_ITEMS
-from secondorder.publishing.execution import parameters_of, source_of
-from secondorder.publishing.listings import title_of
-from secondorder.publishing.markup import fill
+from secondorder.publishing.execution import parameters_of, source_of, title_of
 from secondorder.publishing.results import Item
 from secondorder.publishing.tally import tally
-from secondorder.report.tables import basis, claim_anchor, html_verdicts, item_label
+from secondorder.report.tables import html_verdicts, item_label
 from secondorder.runs.store import Store
-from secondorder.studies import CHAPTERS, STUDIES
+from secondorder.studies import CHAPTERS, STUDY_OF
 from secondorder.studies.parameters import Parameters
 
-HEADLINE_FIGURE = "figure_1_b"
-# The claims that the first page reports, as the dissertation's main theses.
-HEADLINE_CLAIMS = ("1.a", "1.c", "1.f", "2.b", "3.c", "4.c", "4.d", "5.a")
+HEADLINE_FIGURE = "figure_4_d"
 
 
 def summary(claims: pd.DataFrame, items: Mapping[str, Item]) -> str:
-    return fill(
-        "summary.md",
-        claims=claims[claims["id"].isin(HEADLINE_CLAIMS)].itertuples(),
-        figure=items.get(HEADLINE_FIGURE),
-        tally=tally(claims),
-        claim_anchor=claim_anchor,
-        basis=basis,
-    )
+    return fill("summary.md", figure=items.get(HEADLINE_FIGURE), tally=tally(claims))
 
 
 def scorecard(claims: pd.DataFrame) -> str:
@@ -70,7 +60,7 @@ def costs() -> str:
     """What each chapter's shipped records took to make."""
     rows = ["| Chapter | Shipped runs | Core-hours |", "|---|---|---|"]
     for chapter in CHAPTERS:
-        if (study := chapter[3:]) in STUDIES:
+        if study := STUDY_OF.get(chapter):
             records = Store(paths.RECORDED / f"{study}.jsonl").records.values()
             hours = sum(record["provenance"]["cpu_seconds"] for record in records) / 3600
             rows.append(f"| `{chapter}` | {len(records):,} | {hours:.2f} |")

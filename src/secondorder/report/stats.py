@@ -119,3 +119,10 @@ def summarize(runs: pd.DataFrame, column: str, *by: str) -> pd.Series:
 def values(estimates: pd.Series) -> pd.Series:
     """The estimates without their intervals."""
     return estimates.map(lambda estimate: estimate.value)
+
+
+def crosstab(runs: pd.DataFrame, column: str, rows: list[str], across: str) -> pd.DataFrame:
+    """Geometric means, with a column for each value of ``across`` and each row's ``keys``."""
+    means = values(summarize(runs, column, *rows, across)).astype("float64")
+    found = keys(runs, *rows)
+    return means.unstack(across).reindex(found.index, columns=runs[across].unique()).join(found)

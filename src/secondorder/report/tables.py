@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Hashable
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from pylatexenc.latexencode import unicode_to_latex
 
+from secondorder.markup import fill
 from secondorder.report.stats import Estimate, number
 
 TOLERANCE = 0.2
@@ -22,13 +22,6 @@ CLAIM_COLUMNS = (
     *("on_printed_values", "source", "section", "seeds", "shown_in", "comparisons"),
 )
 ITEM_NAME = r"(table|figure)_([a-z\d]+)_([a-z\d]+)"
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("secondorder.report"),
-    autoescape=jinja2.select_autoescape(),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
 
 
 def unchecked(value: object) -> str:
@@ -153,7 +146,7 @@ def html_table(frame: pd.DataFrame, unchecked_columns: Collection[str] = ()) -> 
         ]
         for row in cells.to_numpy()
     ]
-    return _TEMPLATES.get_template("table.html").render(header=_header(cells.columns), rows=rows)
+    return fill("table.html", header=_header(cells.columns), rows=rows)
 
 
 def _tex(text: str) -> str:
@@ -166,7 +159,8 @@ def _tex(text: str) -> str:
 
 def tex_table(frame: pd.DataFrame, name: str, caption: str) -> str:
     cells = _as_text(frame)
-    return _TEMPLATES.get_template("table.tex").render(
+    return fill(
+        "table.tex",
         name=name,
         caption=_tex(caption),
         alignment="l" * len(cells.columns),
@@ -176,7 +170,7 @@ def tex_table(frame: pd.DataFrame, name: str, caption: str) -> str:
 
 
 def html_caption(name: str, caption: str) -> str:
-    return _TEMPLATES.get_template("caption.html").render(label=item_label(name), caption=caption)
+    return fill("caption.html", label=item_label(name), caption=caption)
 
 
 def basis(claim: Any) -> str:
@@ -190,6 +184,8 @@ def _shown_comparison(row: dict[str, Any]) -> dict[str, str]:
     if row["interval"]:
         interval = " to ".join(map(number, row["interval"]))
     bounds = [f"{side} {row[side]:.3g}" for side in ("above", "below") if row[side] is not None]
+    if row["margin"]:
+        bounds.append(f"by a factor of {number(row['margin'], 2)}")
     return {
         "part": "; ".join(row["part"]),
         "what": row["label"],
@@ -210,7 +206,8 @@ def html_verdicts(claims: pd.DataFrame) -> str:
     """One table of the dissertation's claims, and one of ours."""
     ours = claims["source"] == "ours"
     groups = {"The dissertation's claim": claims[~ours], "Our own claim": claims[ours]}
-    return _TEMPLATES.get_template("verdicts.html").render(
+    return fill(
+        "verdicts.html",
         groups=[(heading, rows.itertuples()) for heading, rows in groups.items() if len(rows)],
         basis=basis,
         comparisons=_html_comparisons,

@@ -39,6 +39,7 @@ class Comparison:
     estimate: Estimate | None = None
     low: float = -math.inf  # the estimate should lie strictly between these two bounds
     high: float = math.inf
+    margin: float | None = None  # the factor by which one or two seeds had to clear them
     part: tuple[str, ...] = ()  # the parts and readings that it belongs to, outermost first
 
     def fields(self) -> dict[str, Any]:
@@ -53,6 +54,7 @@ class Comparison:
             "seeds": found and int(found.n),
             "above": self.low if self.low > -math.inf else None,
             "below": self.high if self.high < math.inf else None,
+            "margin": self.margin,
             "outcome": self.outcome,
         }
 
@@ -72,12 +74,13 @@ def between(
     One or two seeds have no interval. They decide only if the value clears the bounds by the
     factor ``margin``, which should be far beyond any spread that has been seen between seeds.
     """
-    ends = estimate.low, estimate.high
-    if 0 < estimate.n < LEAST_SEEDS:
-        ends = estimate.value / margin, estimate.value * margin
-        if estimate.value < 0 or 0 in (low, high):  # a factor says nothing about a sign
-            ends = -math.inf, math.inf
-    return Comparison(label, _outcome(*ends, low, high), estimate, low, high)
+    if not 0 < estimate.n < LEAST_SEEDS:
+        outcome = _outcome(estimate.low, estimate.high, low, high)
+        return Comparison(label, outcome, estimate, low, high)
+    outcome = _outcome(estimate.value / margin, estimate.value * margin, low, high)
+    if estimate.value < 0 or 0 in (low, high):  # a factor says nothing about a sign
+        outcome = UNDECIDED
+    return Comparison(label, outcome, estimate, low, high, float(margin))
 
 
 def above(label: str, estimate: Estimate, bound: float, margin: float = WIDE_MARGIN) -> Comparison:

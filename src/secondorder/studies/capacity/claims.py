@@ -11,10 +11,10 @@ from secondorder.report.verdict import (
     Finding,
     Source,
     above,
-    across,
     below,
     every,
     in_parts,
+    not_run,
 )
 from secondorder.studies import decay, published
 from secondorder.studies.capacity import tables
@@ -30,17 +30,19 @@ POOR = 0.1
 @claims.add(
     id="1.a",
     section="§1.5.2",
-    statement="At equal size, a shallow network fits a deep one's data better than the reverse.",
+    statement="On these problems, at equal size, a shallow network fits a deep one's data better "
+    "than the reverse.",
     rule="Every deep/shallow ratio of Tables 1.2 and 1.3 exceeds 1.",
-    shown_in=("table_1_2", "table_1_3"),
+    shown_in=("table_1_2", "table_1_3", "table_1_d"),
     also_judge_printed=True,
     verdict="holds",
-    evidence="The deep network's error is {min} to {max} times the shallow one's.",
+    evidence="In classes A to C the deep network's error is {min} to {max} times the shallow one's,"
+    " although in our class F the gap is gone.",
 )
 def _shallow_wins(runs: Runs) -> Finding:
     both = pd.concat([runs["cross"], runs["blocks"]])
     return every(
-        above(f"the ratio of {deep} with {NAMES[m]}", geometric(depth_ratio(both, deep, m)), 1)
+        above(f"{deep} with {NAMES[m]}", geometric(depth_ratio(both, deep, m)), 1)
         for m, group in both.groupby("method")
         for deep in deep_students(group)
     )
@@ -49,7 +51,7 @@ def _shallow_wins(runs: Runs) -> Finding:
 def _wide_students_lose(runs: pd.DataFrame, method: str) -> Finding:
     wide = [deep for deep in deep_students(runs) if deep.endswith("w")]
     return every(
-        above(f"the ratio of {deep}", geometric(depth_ratio(runs, deep, method)), 2)
+        above(f"deep/shallow, {deep}", geometric(depth_ratio(runs, deep, method)), 2)
         for deep in wide
     )
 
@@ -60,19 +62,21 @@ def _wide_students_lose(runs: pd.DataFrame, method: str) -> Finding:
     section="§1.6",
     statement="Depth costs accuracy even when the deep network is as wide as the shallow one.",
     rule="With equal numbers of gradients and no gradient test, the deep/shallow ratio exceeds 2.",
-    shown_in=("figure_1_c", "table_1_f", "table_1_c"),
+    shown_in=("figure_1_c", "table_1_c"),
     rule_set_after_runs=True,
     verdict="partly",
     evidence="RMSprop leaves the deep students at least {min[With RMSprop]} times the error, but "
     "given enough gradients, CG closes the gap for three layers.",
 )
 def _depth_costs(runs: Runs) -> Finding:
+    if runs["widths"].empty:
+        return not_run()
     with_cg = {
         f"{gradients:,} gradients": _wide_students_lose(group, "cg")
         for gradients, group in tables.at_checkpoints(runs).groupby("gradients")
     }
-    with_rmsprop = _wide_students_lose(pd.concat([runs["wide"], runs["blocks"]]), "rmsprop")
-    return in_parts({"With RMSprop": with_rmsprop, "With CG": across(with_cg)})
+    with_rmsprop = _wide_students_lose(runs["widths"], "rmsprop")
+    return in_parts({"With RMSprop": with_rmsprop, "With CG": in_parts(with_cg)})
 
 
 @claims.add(
@@ -89,7 +93,7 @@ def _ranking(runs: Runs) -> Finding:
     def ordered(pairs: list[tuple[str, str]]) -> Finding:
         return every(
             above(
-                f"{NAMES[worse]}'s error over {NAMES[better]}'s where {student} fits {teacher}",
+                f"{NAMES[worse]} / {NAMES[better]}, {student} fits {teacher}",
                 geometric(per_seed(b, "loss", method=worse) / per_seed(b, "loss", method=better)),
                 1,
             )
@@ -119,7 +123,7 @@ def _size(runs: Runs) -> Finding:
     cross = runs["cross"]
     ratios = {deep: depth_ratio(cross, deep, "rmsprop") for deep in deep_students(cross)}
     return every(
-        above(f"the ratio of {a} over that of {b}", geometric(ratios[a] / ratios[b]), 1)
+        above(f"lead over {a} / lead over {b}", geometric(ratios[a] / ratios[b]), 1)
         for depth in "35"
         for a, b in pairwise(deep for deep in ratios if deep[1] == depth)
     )
@@ -139,7 +143,7 @@ def _optimisers(runs: Runs) -> Finding:
     blocks = runs["blocks"]
     return every(
         above(
-            f"the ratio of {deep} with {NAMES[better]} over that with {NAMES[worse]}",
+            f"lead over {deep}, {NAMES[better]} / {NAMES[worse]}",
             geometric(depth_ratio(blocks, deep, better) / depth_ratio(blocks, deep, worse)),
             1,
         )
@@ -157,14 +161,13 @@ def _unexplained(runs: pd.DataFrame) -> Estimate:
     section="§1.5",
     statement="These problems cannot overfit, because they have more constraints than parameters.",
     rule="On new inputs, the networks that RMSprop and CG fitted miss under 10% of the variance.",
-    shown_in=("table_1_d",),
     verdict="fails",
     evidence="On new inputs, the fitted networks miss {min:.0%} to {max:.0%} of the variance.",
 )
 def _overfitting(runs: Runs) -> Finding:
     fitted = runs["blocks"].query("student == teacher and method in ('rmsprop', 'cg')")
     return every(
-        below(f"the share that {student} misses after {NAMES[method]}", _unexplained(group), POOR)
+        below(f"share missed, {student}, {NAMES[method]}", _unexplained(group), POOR)
         for (student, method), group in fitted.groupby(["student", "method"])
     )
 
@@ -186,7 +189,7 @@ def _floor(runs: Runs) -> Finding:
     narrow = narrow[narrow["teacher"].str.endswith("1")]
     return every(
         above(
-            f"the floor's share for {student} with {NAMES[method]}",
+            f"floor / error, {student}, {NAMES[method]}",
             geometric(group["rank_floor"] / group["loss"]),
             0.5,
         )
@@ -208,11 +211,13 @@ def _floor(runs: Runs) -> Finding:
     "the variance without noise, and overfits with it.",
 )
 def _determination(runs: Runs) -> Finding:
+    if runs["determination"].empty:
+        return not_run()
     safe = tables.over_q(runs["determination"]).query("q > 4")
     noisy, clean = safe[safe["noise"] > 0], select(safe, noise=0)
     with_noise = every(
         below(
-            f"the new inputs' error over the training error of {student} at Q = {q:.1f}",
+            f"new / training error, {student}, Q = {q:.1f}",
             geometric(group["held_out_loss"] / group["loss"]),
             3,
         )
@@ -220,7 +225,7 @@ def _determination(runs: Runs) -> Finding:
     )
     without = every(
         below(
-            f"the share that {student} misses at Q = {q:.1f}",
+            f"share missed, {student}, Q = {q:.1f}",
             geometric(group["held_out_loss"]),
             POOR,
         )
@@ -230,25 +235,57 @@ def _determination(runs: Runs) -> Finding:
 
 
 @claims.add(
+    id="1.i",
+    section="Summary",
+    statement="The shallow network fits better, whether the teacher is shallow or deep.",
+    rule="On each teacher of Table 1.3 and with each optimiser, the deep student's error exceeds "
+    "the shallow student's.",
+    shown_in=("table_1_3",),
+    also_judge_printed=True,
+    rule_set_after_runs=True,
+    verdict="holds",
+    evidence="On the same data the deep student always ends higher, by a factor between {min:.2f} "
+    "and {max}.",
+)
+def _either_teacher(runs: Runs) -> Finding:
+    parts = {}
+    for teacher, fits in runs["blocks"].groupby("teacher"):
+        shallow = {"student": f"{teacher[0]}1"}
+        parts[f"teacher {teacher}"] = every(
+            above(
+                f"{deep} / {shallow['student']}, {NAMES[method]}",
+                paired_ratio(select(fits, method=method), "loss", {"student": deep}, shallow),
+                1,
+            )
+            for deep, method in fits[["student", "method"]].drop_duplicates().to_numpy()
+            if deep != shallow["student"]
+        )
+    return in_parts(parts)
+
+
+@claims.add(
     id="1.j",
     source=Source.OURS,
     section="§1.5.2",
     statement="CG also ends below first-order methods whose rate decays.",
     rule="Where each network of class B fits its own kind, tuned RMSprop and Adam with a cosine "
     "decay end above CG, after equally many gradients.",
+    shown_in=("table_1_b",),
+    verdict="partly",
+    evidence="They end with at least {min[B1]} times CG's error on B1 and {min[B5]} times on B5, "
+    "while B3 has not been run.",
 )
 def _decay(runs: Runs) -> Finding:
-    return in_parts(
-        {
-            student: every(
-                above(
-                    f"{NAMES[method]} / CG",
-                    paired_ratio(group, "loss", {"method": method}, {"method": "cg"}),
-                    1,
-                )
-                for method in decay.RATES
-                if method in set(group["method"])
+    def against_cg(fits: pd.DataFrame) -> Finding:
+        return every(
+            above(
+                f"{NAMES[method]} / CG",
+                paired_ratio(fits, "loss", {"method": method}, {"method": "cg"}),
+                1,
             )
-            for student, group in runs["decay"].groupby("student")
-        }
-    )
+            for method in decay.RATES
+            if len(fits)
+        )
+
+    students = runs["constant"]["student"].unique()
+    return in_parts({name: against_cg(select(runs["decay"], student=name)) for name in students})

@@ -1,6 +1,7 @@
 """Chapter 1's records as frames. As in the dissertation, errors are in units of 0.001.
 
-A function that returns two frames gives the one to show first, and then its numbers.
+For a published table, a function returns the frame to show and then that of its CSV file, which
+has the dissertation's columns.
 """
 
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from secondorder.report.stats import (
+    crosstab,
     geometric,
     interpolate_logs,
     keys,
@@ -20,7 +22,7 @@ from secondorder.report.stats import (
 )
 from secondorder.report.style import NAMES
 from secondorder.report.tables import agreement, beside
-from secondorder.studies import published, sizes, teachers
+from secondorder.studies import decay, published, sizes, teachers
 from secondorder.studies.study import Runs
 
 BLOCK = ["student", "teacher"]
@@ -51,12 +53,10 @@ def _keys_of(runs: pd.DataFrame, deep: str) -> str:
     return f"{both[deep, shallow]} {both[shallow, deep[:2]]}"
 
 
-def problems() -> Shown:
+def problems() -> pd.DataFrame:
     """Table 1.1."""
-    printed = published.table("table_1_1")
-    shown = sizes.counted((n, teachers.network(n), teachers.rows(n)) for n in printed["problem"])
-    numbers = shown.set_axis(printed.columns, axis=1)
-    return shown.assign(**{"as printed": (numbers == printed).all(axis=1)}), numbers
+    names = published.table("table_1_1")["problem"]
+    return sizes.counted((name, teachers.network(name), teachers.rows(name)) for name in names)
 
 
 def _starts(blocks: pd.DataFrame) -> pd.DataFrame:
@@ -68,12 +68,12 @@ def _starts(blocks: pd.DataFrame) -> pd.DataFrame:
 
 def cells(runs: Runs) -> pd.DataFrame:
     """Every printed error of Tables 1.2 and 1.3 that we have runs for, beside ours."""
-    both = pd.concat([runs["cross"], runs["compared"]]).drop_duplicates("key")
+    both = pd.concat([runs["cross"], runs["blocks"]]).drop_duplicates("key")
     printed = pd.concat(published.capacity().values()).drop_duplicates(CELL).set_index(CELL)
     ends = pd.DataFrame(
         {"ours": summarize(both, "loss", *CELL) * UNIT, "printed": printed["loss"] * UNIT}
     )
-    starts = _starts(runs["compared"]).reset_index().assign(method="start")
+    starts = _starts(runs["blocks"]).reset_index().assign(method="start")
     found = pd.concat([ends.join(keys(both, *CELL)).reset_index(), starts])
     found = found.dropna().reset_index(drop=True)
     return found.assign(agreement=list(map(agreement, values(found["ours"]), found["printed"])))
@@ -114,25 +114,28 @@ def detail(blocks: pd.DataFrame, comparable: bool) -> Shown:
     """Table 1.3."""
     final, starts = summarize(blocks, "loss", *CELL) * UNIT, _starts(blocks)
     printed = _printed_detail().reindex(final.index)
-    gradients = blocks.groupby(CELL)["gradients"].mean().round().astype(int)
+    counts = blocks.groupby(CELL)[["iterations", "gradients"]].mean().round().astype(int)
     rows = []
     for (student, teacher, method), error in final.items():
         cg = final.get((student, teacher, "cg")) if method != "cg" else None
         to_cg = error.value / cg.value if cg else np.nan
         crossing = student in deep_students(blocks) and student != teacher
         ratio = geometric(depth_ratio(blocks, student, method)).value if crossing else np.nan
-        steps, start = gradients[student, teacher, method], starts["ours"][student, teacher]
+        steps = counts["iterations"][student, teacher, method]
+        start = starts["ours"][student, teacher]
         rows.append([student, teacher, NAMES[method], steps, start, error, to_cg, ratio])
-    numbers = pd.DataFrame(rows, final.index, printed.columns)
+    numbers = pd.DataFrame(rows, final.index, printed.columns).assign(
+        n_gradients=counts["gradients"],
+        held_out_x1e_3=summarize(blocks, "held_out_loss", *CELL) * UNIT,
+    )
 
-    bracketed = {
-        "gradients": "n_iterations",
-        "ratio to CG": "ratio_to_cg",
-        "deep/shallow": "ratio_deep_shallow",
-    }
     ends = beside(final, printed["f_opt_x1e_3"], comparable)
-    for title, column in bracketed.items():
-        ends[title] = list(map(_with_printed, numbers[column].tolist(), printed[column]))
+    for title, ours, theirs in (
+        ("gradients", "n_gradients", "n_iterations"),  # the printed counts are those of gradients
+        ("ratio to CG", "ratio_to_cg", "ratio_to_cg"),
+        ("deep/shallow", "ratio_deep_shallow", "ratio_deep_shallow"),
+    ):
+        ends[title] = list(map(_with_printed, numbers[ours].tolist(), printed[theirs]))
     shown = []
     for block, group in ends.groupby(BLOCK, sort=False):
         start = beside(starts["ours"][[block]], starts["printed"], comparable)
@@ -145,7 +148,7 @@ def detail(blocks: pd.DataFrame, comparable: bool) -> Shown:
 
 def first_teacher(runs: Runs) -> pd.DataFrame:
     """Each optimiser's curves on the first seed: a self-fit, and the deepest cross-fits."""
-    blocks = select(runs["compared"], seed=runs["compared"]["seed"].min())
+    blocks = select(runs["blocks"], seed=runs["blocks"]["seed"].min())
     deep = deep_students(blocks)[-1]
     shallow = f"{deep[0]}1"
     chosen = pd.concat(
@@ -155,56 +158,46 @@ def first_teacher(runs: Runs) -> pd.DataFrame:
     return runs.curves(chosen, *CELL, "fit", "rank_floor")
 
 
-def two_implementations(runs: Runs) -> pd.DataFrame:
-    """SciPy's CG and ours on the same teachers, beside the printed one."""
-    theirs, printed = runs["scipy"], _printed_detail().xs("cg", level="method")
-    ours = select(runs["blocks"], method="cg")
-    ours = ours[ours["seed"].isin(theirs["seed"])]
-    printed = printed.reindex(pd.MultiIndex.from_frame(ours[BLOCK].drop_duplicates()))
-    columns = {
-        ("printed", "MSE"): printed["f_opt_x1e_3"].map("{:.3f}".format, na_action="ignore"),
-        ("printed", "gradients"): printed["n_iterations"].astype("Int64"),
-    }
-    for label, group in (("SciPy's CG", theirs), ("our CG", ours)):
-        columns[label, "MSE"] = values(summarize(group, "loss", *BLOCK)) * UNIT
-        gradients = group.groupby(BLOCK, sort=False)["gradients"].mean()
-        columns[label, "gradients"] = gradients.round().astype(int)
-    columns["keys", ""] = keys(pd.concat([theirs, ours]), *BLOCK)
-    return pd.DataFrame(columns).astype(object).where(lambda cell: cell.notna(), None)
+def two_implementations(runs: pd.DataFrame) -> pd.DataFrame:
+    """The final errors of SciPy's CG and of ours on the same teachers, beside the printed ones."""
+    runs = runs.assign(loss=runs["loss"] * UNIT, method=runs["method"].map(NAMES))
+    table = crosstab(runs, "loss", BLOCK, "method").rename(columns={"CG": "our CG"})
+    table.insert(0, "printed", _printed_detail()["f_opt_x1e_3"].xs("cg", level="method"))
+    return table
 
 
 def readings(runs: pd.DataFrame) -> pd.DataFrame:
     """One shallow self-fit under each reading of the text's weights and optimisers."""
-    name, printed = runs["student"].iloc[0], _printed_detail().sort_index()
-    rows: dict[str, dict[str, object]] = {"printed": {}}
-    if (name, name) in printed.index:
-        block = printed.loc[name, name]
-        errors = block["f_opt_x1e_3"].map("{:.3f}".format)
-        rows["printed"] = {"start": f"{block['f_init_x1e_3'].iloc[0]:.1f}", **errors}
-    for (generator, settings), group in runs.groupby(["generator", "settings"], sort=False):
-        weights = "Glorot" if generator == "glorot" else "Eq. 1.4"
-        optimisers = "recovered optimisers" if settings == "recovered" else "today's defaults"
-        group = pd.concat([group, select(runs, generator=generator, method="cg")])
-        rows[f"{weights} weights, {optimisers}"] = {
-            "start": geometric(group["initial_loss"]).value * UNIT,
-            **values(summarize(group, "loss", "method")) * UNIT,
-            "keys": " ".join(group["key"].unique()),
-        }
-    table = pd.DataFrame(rows).T[["start", *teachers.METHODS, "keys"]]
-    return table.rename(columns=NAMES).rename_axis("settings")
+    names = {"glorot": "Glorot", "eq-1.4": "Eq. 1.4", "keras": "today's defaults"}
+    both = pd.concat([runs, select(runs, method="cg").assign(settings="keras")])  # CG has none
+    starts = both.assign(method="start", loss=both["initial_loss"])
+    both = pd.concat([starts, both]).replace(names | NAMES).eval(f"loss = loss * {UNIT}")
+    both = both.rename(columns={"generator": "weights", "settings": "optimisers"})
+    return crosstab(both, "loss", ["weights", "optimisers"], "method")
 
 
-def widths(runs: Runs) -> pd.DataFrame:
+def decaying(runs: Runs) -> pd.DataFrame:
+    """The self-fits' final errors after equally many gradients, with a column a method."""
+    names = NAMES | {method: f"{NAMES[method]}, decaying" for method in decay.RATES}
+    parts = runs["constant"].replace({"method": NAMES}), runs["decay"].replace({"method": names})
+    table = crosstab(relative(pd.concat(parts)), "loss", ["student"], "method")
+    methods = *decay.RATES, "cg", "pcg"
+    return table.reindex(columns=["RMSprop", *(names[method] for method in methods), "keys"])
+
+
+def widths(runs: pd.DataFrame) -> pd.DataFrame:
     """Deep students fit the shallow teacher, at their own width and at the teacher's."""
-    both, rows = pd.concat([runs["blocks"], runs["wide"]]), {}
-    for deep in deep_students(both):
-        fits = select(both, student=deep, teacher=f"{deep[0]}1")
-        row: dict[str, object] = {"width": teachers.network(deep).sizes[1]}
-        row["rank floor"] = fits["rank_floor"].mean() * UNIT
-        for method in STRONG:
-            row[NAMES[method]] = geometric(select(fits, method=method)["loss"]).value * UNIT
-            row[f"deep/shallow, {NAMES[method]}"] = geometric(depth_ratio(both, deep, method))
-        rows[deep] = row | {"keys": _keys_of(both[both["method"].isin(STRONG)], deep)}
+    rows = {}
+    for deep in deep_students(runs):
+        fits = select(runs, student=deep)
+        errors = values(summarize(fits, "loss", "method")).rename(NAMES) * UNIT
+        rows[deep] = {
+            "width": teachers.network(deep).sizes[1],
+            "rank floor": fits["rank_floor"].mean() * UNIT,
+            **errors,
+            "deep/shallow, RMSprop": geometric(depth_ratio(runs, deep, "rmsprop")),
+            "keys": _keys_of(runs, deep),
+        }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("student")
 
 
@@ -213,22 +206,12 @@ def relative(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(**{c: runs[c] / runs["variance"] for c in ("loss", "held_out_loss")})
 
 
-def new_inputs(blocks: pd.DataFrame) -> pd.DataFrame:
-    """The self-fits' errors on their training inputs and on new ones."""
-    fitted = relative(blocks.query("student == teacher"))
-    columns = {"training inputs": "loss", "new inputs": "held_out_loss"}
-    table = {title: summarize(fitted, c, "student", "method") for title, c in columns.items()}
-    return pd.DataFrame(table).join(keys(fitted, "student", "method")).rename(index=NAMES)
-
-
 def without_bottleneck(fair: pd.DataFrame) -> pd.DataFrame:
     """The cross-fits of class F."""
     fair = relative(fair)
     new = fair.assign(loss=fair["held_out_loss"])
     rows = {
         (deep, NAMES[method]): {
-            "shallow fits deep": geometric(select(fair, teacher=deep, method=method)["loss"]).value,
-            "deep fits shallow": geometric(select(fair, student=deep, method=method)["loss"]).value,
             "deep/shallow": geometric(depth_ratio(fair, deep, method)),
             "deep/shallow on new inputs": geometric(depth_ratio(new, deep, method)),
             "keys": _keys_of(select(fair, method=method), deep),
@@ -272,25 +255,6 @@ def race_to_the_floor(runs: Runs) -> pd.DataFrame:
     return curves.assign(
         layers=[max(int(s[1]), int(t[1])) for s, t in curves[BLOCK].to_numpy()],
         fit=np.select(kinds, ["shallow fits deep", "wide deep fits shallow"], "deep fits shallow"),
-    )
-
-
-def depth_or_width(runs: Runs) -> pd.DataFrame:
-    """The deep/shallow ratio at equal budgets, as the product of two factors."""
-    rows = {}
-    for gradients, group in at_checkpoints(runs).groupby("gradients"):
-        for deep in (name for name in deep_students(group) if not name.endswith("w")):
-            narrow, wide = (depth_ratio(group, name, "cg") for name in (deep, f"{deep}w"))
-            rows[deep, gradients] = {
-                "deep/shallow": geometric(narrow),
-                "from the smaller width": geometric(narrow / wide),
-                "from depth": geometric(wide),
-                "keys": f"{_keys_of(group, deep)} {keys(group, 'student')[f'{deep}w']}",
-            }
-    return (
-        pd.DataFrame.from_dict(rows, orient="index")
-        .rename_axis(["student", "gradients"])
-        .sort_index()
     )
 
 

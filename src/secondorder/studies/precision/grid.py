@@ -36,7 +36,7 @@ CONTROL_SEEDS = 3
 START_SCALES = (0.125, 0.25, 0.5, 1.0)
 EXAMPLES_PER_INPUT = (0.4, 1.5, 2.5)
 SGD_RATES = (0.01, 0.1)  # Keras' default, and the rate that reproduces Chapter 1
-# The start of Figures 4.1b and 4.2b. A larger network stalls from a larger start.
+# The start of Figure 4.A. A larger network stalls from a larger start.
 SMALL_START = dict.fromkeys(Size, 0.25) | {Size.PUBLISHED: 0.5}
 LONGER, NEAR_TEACHER = 4, 0.25
 
@@ -138,14 +138,7 @@ def _searches(given: Parameters) -> dict[str, list[PrecisionRun]]:
         given.run(sizes[0], (5, d), CG32, seed, max_iterations=STALL_ITERATIONS)
         for d in ([2] if given.quick else LEAK)
     ]
-    largest = sizes[-1] if given.quick or given.sizes or given.variation else Size.PUBLISHED
-    return {
-        "stall": [replace(base, **variant) for base, variant in product(bases, variants)],
-        "opening": [
-            replace(base, size=largest, summation=summation)
-            for base, summation in product(bases, (Summation.MEAN, Summation.RUNNING))
-        ],
-    }
+    return {"stall": [replace(base, **variant) for base, variant in product(bases, variants)]}
 
 
 def _small_starts(given: Parameters) -> dict[str, list[PrecisionRun]]:
@@ -205,6 +198,10 @@ def _open_settings(given: Parameters) -> dict[str, list[PrecisionRun]]:
                 changes, tasks, (CG64, RMS32), given.control_seeds
             )
         ],
+        "unit start": [
+            given.run(size, (1, 2), arm, seed, start_scale=1.0)
+            for arm, seed in product((CG32, CG64), given.control_seeds)
+        ],
         "sgd": [
             given.run(size, task, sgd, seed, rate=rate)
             for task, rate, seed in product(tasks, SGD_RATES[given.quick :], given.control_seeds)
@@ -240,8 +237,7 @@ def _decaying_rates(given: Parameters) -> dict[str, list[PrecisionRun]]:
         if not given.quick and not given.overrides
     ]
     if given.scale == "book" and not given.overrides:
-        found = decay.shipped("precision", runs(list(Size)[1:]))
-        return {"tuning": decay.shipped("precision", tuning), "decay": found}
+        return {"tuning": tuning, "decay": decay.shipped("precision", runs(list(Size)[1:]))}
     return {"tuning": tuning, "decay": runs(given.chosen_sizes)}
 
 
@@ -249,21 +245,15 @@ def _limits(given: Parameters) -> dict[str, list[PrecisionRun]]:
     """A 16-bit loss, and the hardest task with a larger budget or from near its teacher."""
     size = Size.TINY if given.chosen_sizes[0] is Size.TINY else Size.SMALL
     hardest = [given.run(size, (5, 4), CG64, seed) for seed in given.control_seeds]
-    parts = {
+    return {
         "half": [
             given.run(size, (layers, 4), CG32, seed, summation=Summation.HALF)
             for layers, seed in product((5,) if given.quick else (1, 5), given.control_seeds)
-        ],
-        "unit start": [
-            given.run(size, (1, 2), CG32, seed, start_scale=1.0) for seed in given.control_seeds
         ],
         "hardest": hardest,
         "longer": [replace(run, budget=LONGER * run.budget) for run in hardest],
         "near": [replace(run, distance=NEAR_TEACHER) for run in hardest],
     }
-    if given.scale == "book" and not given.overrides:
-        return {name: decay.shipped("precision", part) for name, part in parts.items()}
-    return parts
 
 
 def grid(given: Parameters) -> Grid:

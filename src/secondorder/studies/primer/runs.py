@@ -35,10 +35,6 @@ class DepthRun(Spec):
         return revisions("adam")
 
     @property
-    def compilation_key(self) -> object:
-        return self.depth
-
-    @property
     def rtol(self) -> float:
         return training.RTOL["float32"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from secondorder.report.stats import Estimate, geometric, per_seed
+from secondorder.report.stats import Estimate, geometric, per_seed, select
 from secondorder.report.style import NAMES
 from secondorder.report.verdict import (
     Claims,
@@ -39,7 +39,7 @@ SMALL_GAP = 1.1
 def _alone(runs: Runs) -> Finding:
     return every(
         above(
-            f"{NAMES[method]}'s error over the SVD start's in class {student[0]}",
+            f"{NAMES[method]} / SVD start, class {student[0]}",
             geometric(
                 per_seed(group, "loss", method=method, start="random")
                 / per_seed(group, "loss", method="none")
@@ -68,7 +68,7 @@ def _gain(runs: Runs) -> Finding:
     return in_parts(
         {
             f"With {NAMES[method]}": every(
-                above(f"the gain in class {student[0]}", gain(group, student, method), 10)
+                above(f"random / SVD start, class {student[0]}", gain(group, student, method), 10)
                 for student in group["student"].unique()
             )
             for method, group in trained.groupby("method", sort=False)
@@ -87,7 +87,7 @@ def _gain(runs: Runs) -> Finding:
 )
 def _shorter(runs: Runs) -> Finding:
     return every(
-        above(f"the factor saved in class {student[0]}", saving(runs, student), 1)
+        above(f"random / SVD start, class {student[0]}", saving(runs, student), 1)
         for student in runs["table"]["student"].unique()
     )
 
@@ -95,7 +95,7 @@ def _shorter(runs: Runs) -> Finding:
 @claims.add(
     id="2.d",
     section="§2.7",
-    statement="On these small shallow problems, CG ends below RMSprop.",
+    statement="On these small shallow problems, CG ends below RMSprop with its constant rate.",
     rule="Its final error is lower from both starts, in every class.",
     shown_in=("table_2_2",),
     also_judge_printed=True,
@@ -105,7 +105,7 @@ def _shorter(runs: Runs) -> Finding:
 def _cg_wins(runs: Runs) -> Finding:
     return every(
         above(
-            f"RMSprop's error over CG's in class {student[0]} from the {start} start",
+            f"RMSprop / CG, class {student[0]}, {start} start",
             geometric(
                 per_seed(group, "loss", method="rmsprop") / per_seed(group, "loss", method="cg")
             ),
@@ -116,11 +116,10 @@ def _cg_wins(runs: Runs) -> Finding:
     )
 
 
-def _near_best(fits: pd.DataFrame, *conditions: Condition) -> Finding:
+def _near_best(fits: pd.DataFrame) -> Finding:
     return every(
-        below(f"the ratio in class {teacher[0]} ({condition})", excess(group), SMALL_GAP)
-        for (teacher, condition), group in fits.groupby(["teacher", "condition"])
-        if condition in conditions
+        below(f"truncated / best, class {teacher[0]}", geometric(excess(group)), SMALL_GAP)
+        for teacher, group in fits.groupby("teacher")
     )
 
 
@@ -130,7 +129,7 @@ def _near_best(fits: pd.DataFrame, *conditions: Condition) -> Finding:
     statement="Truncating the regression matrix gives nearly the best map of that rank.",
     rule="Its error is within 10% of reduced-rank regression's: on the published problems, and on "
     "over-determined ones with noisy targets, where the text proposes it.",
-    shown_in=("table_2_b", "table_2_d"),
+    shown_in=("table_2_b",),
     rule_set_after_runs=True,
     verdict="depends",
     evidence="It depends on the number of examples: the error is up to {max} times the best one "
@@ -138,13 +137,13 @@ def _near_best(fits: pd.DataFrame, *conditions: Condition) -> Finding:
 )
 def _truncation(runs: Runs) -> Finding:
     noisy = {
-        f"{examples:g} examples an input": _near_best(group, Condition.NOISY)
+        f"{examples:g} examples an input": _near_best(select(group, condition=Condition.NOISY))
         for examples, group in per_input(runs["overdetermined"]).groupby("per_input")
     }
     return in_parts(
         {
-            "On the published problems": _near_best(runs["rank"], Condition.PUBLISHED),
-            "With noise and more examples than inputs": across(noisy),
+            "On the published problems": _near_best(runs["rank"]),
+            "With noise": across(noisy),
         }
     )
 
@@ -161,7 +160,7 @@ def _truncation(runs: Runs) -> Finding:
 def _tanh(runs: Runs) -> Finding:
     x = np.linspace(0, 0.58, 581)[1:]
     deviation = Estimate.exact(100 * float(np.max(1 - np.tanh(x) / x)))
-    return every([below("the largest deviation in percent", deviation, 10)])
+    return every([below("largest deviation in percent", deviation, 10)])
 
 
 @claims.add(
@@ -179,7 +178,7 @@ def _tanh(runs: Runs) -> Finding:
 def _saturation(runs: Runs) -> Finding:
     return every(
         above(
-            f"the gain in class {student[0]}",
+            f"as published / rescaled, class {student[0]}",
             geometric(
                 per_seed(group, "loss", start="svd") / per_seed(group, "loss", start="rescaled")
             ),

@@ -25,7 +25,7 @@ def grid(given: Parameters) -> Grid:
     methods, deep_seeds = (
         ([Method.CG], seeds[:1]) if given.quick else ([Method.RMSPROP, Method.CG], seeds)
     )
-    untrained = Start.SVD, Start.RESCALED, Start.REDUCED_RANK
+    untrained = Start.SVD, Start.RESCALED
     deep_starts = Start.RANDOM, Start.SVD, Start.LAYERWISE
     compared = given.methods or METHODS
     shape: dict[str, Any] = {"width": given.width, "activation": given.activation}
@@ -39,6 +39,9 @@ def grid(given: Parameters) -> Grid:
         "table": [run(*c) for c in product(shallow, compared, seeds, [Start.RANDOM], repeats)]
         + [run(*c) for c in product(shallow, [Method.NONE, *compared], seeds, [Start.SVD])],
         "rescaled": [run(*c) for c in product(shallow, [Method.NONE], seeds, untrained)],
-        "rank": [RankFit(*c, given.examples, **shape) for c in product(shallow, Condition, seeds)],
+        "rank": [
+            RankFit(name, Condition.PUBLISHED, seed, given.examples, **shape)
+            for name, seed in product(shallow, seeds)
+        ],
         "deep": [run(*c) for c in product(deep, methods, deep_seeds, deep_starts)],
     }

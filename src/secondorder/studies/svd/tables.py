@@ -1,12 +1,21 @@
 """Chapter 2's records as frames. As in the dissertation, errors are in units of 0.001.
 
-A function that returns two frames gives the one to show first, and then its numbers.
+For Table 2.2, a function returns the frame to show and then that of its CSV file.
 """
 
 import numpy as np
 import pandas as pd
 
-from secondorder.report.stats import Estimate, geometric, keys, per_seed, select, summarize, values
+from secondorder.report.stats import (
+    Estimate,
+    crosstab,
+    geometric,
+    keys,
+    per_seed,
+    select,
+    summarize,
+    values,
+)
 from secondorder.report.style import NAMES
 from secondorder.report.tables import agreement, beside
 from secondorder.studies import published, sizes, teachers
@@ -40,25 +49,16 @@ def saving(runs: Runs, student: str) -> Estimate:
     return geometric(random / svd)
 
 
-def excess(fits: pd.DataFrame) -> Estimate:
+def excess(fits: pd.DataFrame) -> pd.Series:
     """The truncated regression's MSE over that of the best map of its rank."""
     floor = EXACT * fits["variance"]
-    return geometric(np.maximum(fits["truncated"], floor) / np.maximum(fits["reduced_rank"], floor))
+    return np.maximum(fits["truncated"], floor) / np.maximum(fits["reduced_rank"], floor)
 
 
-def problems() -> Shown:
+def problems() -> pd.DataFrame:
     """Table 2.1."""
-    printed = published.table("table_2_1")
-    counted = sizes.counted(
-        (size, teachers.network(f"{size}1"), teachers.rows(size)) for size in printed["size_class"]
-    ).rename(columns={"network": "class", "width": "hidden"})
-    order = ["class", "inputs", "outputs", "hidden", "examples", "parameters", "constraints"]
-    numbers = counted[order].set_axis(printed.columns, axis=1)
-    otherwise = [
-        ", ".join(f"{printed.loc[row, column]} {column[2:]}" for column in differs.index[differs])
-        for row, differs in (numbers != printed).iterrows()
-    ]
-    return counted[order].assign(**{"printed otherwise": otherwise}), numbers
+    shapes = ((n, teachers.network(f"{n}1"), teachers.rows(n)) for n in teachers.PUBLISHED_CLASSES)
+    return sizes.counted(shapes).rename(columns={"network": "class"}).drop(columns="layers")
 
 
 def _printed(index: pd.Index) -> pd.DataFrame:
@@ -86,9 +86,11 @@ def final_errors(runs: pd.DataFrame, comparable: bool) -> Shown:
         [(NAMES.get(m, "SVD"), "" if m == "none" else starts[s], n[0]) for s, m, n in cell],
         names=["algorithm", "init", "size_class"],
     )
-    steps = runs.groupby(CELL)["gradients"].mean().round().astype(int)
+    counts = runs.groupby(CELL)[["iterations", "gradients"]].mean().round().replace(0, np.nan)
     columns = {
-        "n_iterations": steps[index].replace(0, np.nan),
+        "n_iterations": counts["iterations"][index],
+        "n_gradients": counts["gradients"][index],
+        "held_out_x1e_3": summarize(runs, "held_out_loss", *CELL)[index] * UNIT,
         "f_opt_x1e_3": summarize(runs, "loss", *CELL)[index] * UNIT,
         "printed_n_iterations": printed["gradients"],
         "printed_f_opt_x1e_3": printed["loss"] * UNIT,
@@ -98,7 +100,7 @@ def final_errors(runs: pd.DataFrame, comparable: bool) -> Shown:
     shown = beside(numbers["f_opt_x1e_3"], numbers["printed_f_opt_x1e_3"], comparable)
     shown["gradients"] = [
         ("" if pd.isna(ours) else f"{ours:,.0f}") + ("" if pd.isna(theirs) else f" [{theirs:,.0f}]")
-        for ours, theirs in zip(numbers["n_iterations"], printed["gradients"], strict=True)
+        for ours, theirs in zip(numbers["n_gradients"], printed["gradients"], strict=True)
     ]
     return shown.rename_axis(["method", "start", "class"]), numbers
 
@@ -110,30 +112,13 @@ def first_teacher(runs: Runs) -> pd.DataFrame:
 
 
 def untrained(runs: pd.DataFrame) -> pd.DataFrame:
-    """The errors of three closed-form starts."""
-    runs = runs.assign(new=runs["held_out_loss"] / runs["variance"])
-    columns = {"training MSE": "loss", "MSE/variance on new inputs": "new"}
-    table = {title: values(summarize(runs, c, "student", "start")) for title, c in columns.items()}
-    names = {
-        "svd": "SVD",
-        "rescaled": "SVD, rescaled",
-        "reduced-rank": "reduced-rank regression, rescaled",
-    }
-    return pd.DataFrame(table).join(keys(runs, "student", "start")).rename(index=names)
-
-
-def linear_maps(fits: pd.DataFrame) -> pd.DataFrame:
-    """The truncated regression matrix against reduced-rank regression."""
-    rows = {
-        label: {
-            "truncated": (group["truncated"] / group["variance"]).mean(),
-            "reduced-rank": (group["reduced_rank"] / group["variance"]).mean(),
-            "ratio": excess(group),
-            "keys": " ".join(group["key"]),
-        }
-        for label, group in fits.groupby(["teacher", "condition"], sort=False)
-    }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["teacher", "data"])
+    """The errors of the SVD start as published and rescaled, as shares of the variance."""
+    runs = runs.replace({"start": {"svd": "as published"}})
+    errors = {"loss": "training inputs", "held_out_loss": "new inputs"}
+    tidy = runs.rename(columns=errors).melt([*CELL, "seed", "key", "variance"], errors.values())
+    return crosstab(
+        tidy.eval("value = value / variance"), "value", ["student", "start"], "variable"
+    )
 
 
 def per_input(fits: pd.DataFrame) -> pd.DataFrame:
@@ -141,13 +126,11 @@ def per_input(fits: pd.DataFrame) -> pd.DataFrame:
     return fits.assign(per_input=fits["examples"] / inputs)
 
 
-def overdetermined(fits: pd.DataFrame) -> Shown:
+def truncation_costs(fits: pd.DataFrame) -> pd.DataFrame:
     """The truncated matrix's error over the least possible, as the examples grow in number."""
-    fits, cell = per_input(fits), ["teacher", "per_input", "condition"]
-    ratios = fits.groupby(cell, sort=False)[fits.columns].apply(excess)
-    shown = values(ratios).unstack(sort=False).rename(index="{:g}".format, level="per_input")
-    numbers = ratios.to_frame("ratio").join(keys(fits, *cell))
-    return shown.rename_axis(["teacher", "examples an input"]), numbers
+    fits = per_input(fits).assign(ratio=excess(fits))
+    fits = fits.rename(columns={"per_input": "examples an input"})
+    return crosstab(fits, "ratio", ["teacher", "examples an input"], "condition")
 
 
 def deep_starts(runs: pd.DataFrame) -> pd.DataFrame:
