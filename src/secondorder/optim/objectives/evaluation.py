@@ -26,7 +26,8 @@ def evaluator(objective: ModelObjective, validation: Examples | None) -> Evaluat
             return lambda x: {"val_loss": float(plain.value(x)[0])}
 
     def logs(x: Tensor, sets: dict[str, Data]) -> dict[str, Tensor]:
-        parts, frozen, found = objective.layout.split(x), objective.measure(x, sets[""]), {}
+        parts, frozen = objective.layout.split(x), objective.measure(x, sets[""])
+        found: dict[str, Tensor] = {}
         for prefix in list(sets)[metrics is None :]:
             if metrics is not None:
                 metrics.reset_state()

@@ -66,7 +66,7 @@ class Layout:
 
 
 class Objective(ABC):
-    """A scalar loss of some parameter tensors. It lives for one call of ``fit`` or its kin.
+    """A scalar loss of some parameter tensors. Each call of ``fit`` makes a new one.
 
     Its data is an argument of the graphs, so that they serve any data of the same shape.
     """
@@ -79,7 +79,7 @@ class Objective(ABC):
         self.start = self.layout.join(start)
         self.dtype: str = self.start.dtype.name
         self.data = data
-        self.built_anew = False  # whether this call had to make something that is kept
+        self.built_anew = False  # whether this call had to trace a graph that was not cached
 
     @abstractmethod
     def value(self, parts: Parts, data: Nested) -> Tensor: ...

@@ -64,6 +64,8 @@ class NetworkObjective(Objective):
     of the weights, and are stored whenever the weights are.
     """
 
+    _function: object = None  # the user's function that calls the model, if there is one
+
     def __init__(self, model: keras.Model, training: bool = True) -> None:
         dtype = precision(model)
         for variable in model.trainable_variables:
@@ -124,8 +126,8 @@ class NetworkObjective(Objective):
         """The regularisers and added losses of the calls in the current scope."""
         return [tf.reduce_sum(tf.cast(penalty, self.dtype)) for penalty in self.model.losses]
 
-    def check_graph(self, traced: Graph, function: object = None) -> None:
-        """Refuse variables that the run would leave behind. ``function`` may know their names."""
+    def check_graph(self, traced: Graph) -> None:
+        """Find the statistics to store, and refuse other variables that the run cannot update."""
         norms = [n for n in self._layers if isinstance(n, keras.layers.BatchNormalization)]
         moving = [v for n in norms if n.built for v in (n.moving_mean, n.moving_variance)]
         for variable in self.model.variables:
@@ -146,23 +148,23 @@ class NetworkObjective(Objective):
                 )
             if not any(variable is other for other in fixed):
                 raise ValueError(
-                    f"The loss depends on the variable '{self._name(variable, function)}', which "
+                    f"The loss depends on the variable '{self._name(variable)}', which "
                     "is not among the model's weights and would not be fitted. To fit it, set "
                     "model.k = keras.Variable(...) and use that. To keep it fixed, make it "
                     "trainable=False."
                 )
 
-    def _name(self, variable: tf.Variable, function: object) -> str:
-        """The name under which a layer or the function holds a variable, or else its own."""
+    def _name(self, variable: tf.Variable) -> str:
+        """The name under which a layer or the user's function holds a variable, or else its own."""
         names = [vars(layer) for layer in self._layers]
-        if inspect.isfunction(function):
-            names += inspect.getclosurevars(function)[:2]
+        if inspect.isfunction(self._function):
+            names += inspect.getclosurevars(self._function)[:2]
         found = (name for space in names for name, value in space.items() if value is variable)
         return next(found, variable.name)
 
     def measure(self, x: Tensor, data: Nested) -> list[Tensor]:
         """The non-trainable variables that go with ``x``. Call this while tracing."""
-        frozen = getattr(data, "frozen", data)
+        frozen: Nested = getattr(data, "frozen", data)
         if not self.statistics:
             return frozen
         with self.scope(self.layout.split(x), frozen) as scope:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
@@ -32,6 +32,8 @@ def _tanh(x: Tensor) -> Tensor:
 
 
 class ResidualObjective(NetworkObjective):
+    _function: Residuals
+
     def __init__(self, model: keras.Model, residuals: Residuals) -> None:
         super().__init__(model)
         self._function = residuals
@@ -48,9 +50,6 @@ class ResidualObjective(NetworkObjective):
         for layer in self._layers:
             if getattr(layer, "activation", None) is keras.activations.tanh:
                 yield layer, "activation", _tanh
-
-    def check_graph(self, traced: Any, function: object = None) -> None:
-        super().check_graph(traced, self._function)
 
     def _evaluate(self, parts: Parts, frozen: Parts) -> tuple[list[Tensor], list[Tensor]]:
         """The residuals and the penalties."""

@@ -137,7 +137,7 @@ class ModelObjective(NetworkObjective):
                     loss.check_labels(target, output.shape[-1])
         return data
 
-    def check_graph(self, traced: Graph, function: object = None) -> None:
+    def check_graph(self, traced: Graph) -> None:
         """A loss that is computed in chunks must be the same on a few rows as on their halves."""
         super().check_graph(traced)
         if not self.chunk_size or self.chunk_size >= self.rows:
@@ -213,7 +213,7 @@ class ModelObjective(NetworkObjective):
         return _total(sum_over_chunks(terms, data.rows, self.chunk_size))
 
     def _shared_divisors(self, parts: Parts, data: Data) -> Tensor | None:
-        """They depend on shapes, masks and weights alone, so the graph drops the products."""
+        """The divisors of all rows. They cost no forward pass: the graph prunes the outputs."""
         whole = self.chunk_size is None or self.chunk_size >= _length(data)
         return None if whole else _divisors(self._all_terms(parts, data).counts)
 

@@ -26,6 +26,6 @@ def is_settled(x: Tensor, loss: Tensor, gradient: Tensor, origin: Tensor, flat: 
 
 
 def stalled_at_a_minimum(x: Tensor, loss: Tensor, gradient: Tensor) -> bool:
-    """For a run that can go no further, and may have started at its minimum."""
+    """A looser test for a stalled run, whose gradient cannot fall if it began at the minimum."""
     flat = max(FLAT, float(ops.finfo(loss).eps) ** 0.5)
     return bool(is_settled(x, loss, gradient, abs(x), flat))

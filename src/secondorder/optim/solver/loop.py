@@ -53,7 +53,7 @@ def first_reason(*reasons: tuple[Tensor, Stop]) -> Tensor:
 
 
 class Loop(ABC):
-    """One method on the graphs of one objective. It refers to no model, so it can be kept."""
+    """A method's loop on an objective's graphs. It refers to no model, so it can be cached."""
 
     least_epochs = 2  # what one more iteration costs at the least
 
@@ -84,7 +84,7 @@ class Loop(ABC):
         return tf.nest.map_structure(lambda v: v if v is None else convert(v), values)
 
     def compile(self, *arguments: Nested) -> None:
-        """Compile by running for no passes. Without XLA, real errors still surface."""
+        """Compile by running no passes. If XLA refuses, a plain graph raises any real error."""
         if self.warm:
             return
         try:
@@ -94,7 +94,7 @@ class Loop(ABC):
             self.run(*arguments, tf.constant(0))
         self.warm = True
 
-    def _judge(self, state: State, limits: Limits) -> State:
+    def _test_stop(self, state: State, limits: Limits) -> State:
         spent = (
             (state.gradients >= limits.gradients)
             | (state.iterations >= limits.iterations)
@@ -118,7 +118,7 @@ class Loop(ABC):
         x, loss, gradient, memory, cost = self.begin(x, data)
         zero = count(0)
         state = State(x, loss, gradient, memory, zero, count(cost), count(2 * cost), zero, zero)
-        return self._judge(state, limits)
+        return self._test_stop(state, limits)
 
     def _run(
         self, state: State, data: Nested, factors: Nested, limits: Limits, passes: Tensor
@@ -126,7 +126,7 @@ class Loop(ABC):
         """Returns the passes made, the new state, and each pass's costs and loss."""
 
         def body(i: Tensor, state: State, costs: Tensor, losses: Tensor) -> tuple[Any, ...]:
-            state = self._judge(self.iterate(state, data, factors, limits), limits)
+            state = self._test_stop(self.iterate(state, data, factors, limits), limits)
             here = tf.equal(tf.range(SEGMENT), i)
             cost = tf.stack([state.gradients, state.equivalent_epochs])[:, None]
             return i + 1, state, tf.where(here, cost, costs), tf.where(here, state.loss, losses)
@@ -150,6 +150,6 @@ class Loop(ABC):
         log: list[tuple[int, int, float]] = []
         with np.errstate(all="ignore"):  # the methods compute with infinity and NaN on purpose
             while len(log) < passes and not state.stop:
-                state = self._judge(self.iterate(state, data, factors, limits), limits)
+                state = self._test_stop(self.iterate(state, data, factors, limits), limits)
                 log.append((int(state.gradients), int(state.equivalent_epochs), float(state.loss)))
         return state, log
