@@ -89,7 +89,8 @@ class Column:
         values = cells.to_numpy()
         if cells.dtype == object:  # Each different cell is read only once.
             codes, different = pd.factorize(values)
-            cells = cells.astype(pd.CategoricalDtype(different))
+            labels = pd.Categorical.from_codes(codes, different)
+            cells = pd.Series(labels, cells.index, name=cells.name)
             mark = decimal_mark(different) or mark
             amounts = {c: _amount("" if c in missing else c, mark or ".") for c in different}
             self._units = {cell: unit for cell, (x, unit) in amounts.items() if not math.isnan(x)}

@@ -26,12 +26,15 @@ def _mostly(hits: pd.DataFrame, rows: pd.DataFrame) -> set[int]:
 def summary_rows(cells: pd.DataFrame, numbers: pd.DataFrame) -> list[int]:
     """The rows that sum up others. A word alone proves nothing: Total is also a company."""
     ends = cells.index.isin([*cells.index[:1], *cells.index[-10:]])
-    text = cells.select_dtypes(exclude="number")
-    worded = [cell for cell in set(text.to_numpy().ravel("K")) if cell.lower() != cell.upper()]
-    labels = (list(filter(pattern.search, worded)) for pattern in (_TOTAL, _STATISTIC))
-    is_total, is_statistic = (text.isin(found).any(axis=1) for found in labels)
+    text = cells.select_dtypes(exclude="number").to_numpy()
+    worded = [cell for cell in set(text.ravel("K")) if cell.lower() != cell.upper()]
+    labels = (set(filter(pattern.search, worded)) for pattern in (_TOTAL, _STATISTIC))
+    is_total, is_statistic = (
+        np.array([bool(found) and not found.isdisjoint(row) for row in text], bool)
+        for found in labels
+    )
     is_statistic &= not is_statistic[~ends].any()  # or else "Average" is an ordinary label
-    data = numbers.mask(is_total | is_statistic, axis=0)
+    data = numbers[~(is_total | is_statistic)].reindex(numbers.index)
     found: set[int] = set()
     if len(rows := numbers[is_statistic]):
         for statistic in ("mean", "median", "min", "max", "std", "count"):

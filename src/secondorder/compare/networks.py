@@ -69,17 +69,17 @@ def _train(problem: Problem, stack: Stack, method: str, seed: int, bar: tqdm) ->
             seen[gradients] = _snapshot(problem, predict, gradients)
 
     watch(0, always=True)
-    result = so.fit(
-        model,
-        *problem.parts["train"],
-        loss=training.cross_entropy() if problem.classes else "mse",
-        method=training.first_order(method, RATE) if method in ("adam", "rmsprop") else method,
-        max_gradients=bar.total,
-        gtol=None,
-        progress=False,
-        callback=lambda now: watch(now.gradients),
-    )
-    watch(result.gradients, always=True)
+    x, y = problem.parts["train"]
+    loss = training.cross_entropy() if problem.classes else "mse"
+    if method in ("adam", "rmsprop"):  # Keras takes the same steps, and pauses more quickly.
+        model.compile(training.first_order(method, RATE), loss, jit_compile=False)
+        for step in range(1, bar.total + 1):
+            model.train_on_batch(x, y)
+            watch(step, always=step == bar.total)
+    else:
+        options = {"max_gradients": bar.total, "gtol": None, "progress": False}
+        result = so.fit(model, x, y, loss, method, callback=lambda p: watch(p.gradients), **options)
+        watch(result.gradients, always=True)
     return pd.DataFrame(seen.values())
 
 

@@ -14,7 +14,7 @@ from secondorder.paths import replacing
 from secondorder.report import stats, style, tables
 
 ALT = "Training and held-out error over gradients, for a shallow and a deep network."
-SCOPE = "These errors measure new rows of the same kind, not a forecast."
+SCOPE = "This comparison measures new rows of the same kind, not a forecast."
 _SIGNATURES = {
     "report.html": b'<meta name="generator" content="secondorder compare">',
     "results.csv": b"network,method,parameters,Q,",
