@@ -18,6 +18,7 @@ from secondorder import paths
 from secondorder.publishing import build as book
 from secondorder.publishing.execution import BuildError
 
+INTERRUPTED = "Interrupted. Finished runs are saved; the same command resumes."
 SMALL_CHAPTER = """# %% [markdown]
 # # {title}
 
@@ -120,7 +121,7 @@ def test_a_chapter_follows_its_records_and_outlives_later_builds(tmp_path, write
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_build_says_one_line_and_leaves_nothing(tmp_path, write_chapter, number):
+def test_an_interrupted_build_says_so_and_leaves_nothing(tmp_path, write_chapter, number):
     started, folder = tmp_path / "started", tmp_path / "empty"
     code = f"""import multiprocessing, tempfile, time
 as_dask_does = multiprocessing.get_context("spawn").Lock(), tempfile.mkdtemp()
@@ -146,6 +147,6 @@ cli.app(["build", "cg"])"""
         kernels = build.children()
         build.send_signal(number)
         message = build.communicate(timeout=60)[1].strip()
-    assert build.returncode == 130 and message.startswith("Interrupted") and "\n" not in message
+    assert build.returncode == 130 and message.split() == INTERRUPTED.split()
     assert kernels and not any(kernel.is_running() for kernel in kernels)
     assert not list(folder.iterdir())
