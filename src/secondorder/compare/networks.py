@@ -5,7 +5,7 @@ import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,8 @@ def _linear(problem: Problem, penalty: float) -> Callable[[np.ndarray], np.ndarr
 
 def _train(problem: Problem, stack: Stack, method: str, seed: int, bar: tqdm) -> pd.DataFrame:
     """The network at its start, after every tenth more gradients, and at its end."""
-    model, seen = perceptron(stack.sizes, "tanh", seed, dtype="float64"), {}
+    model = perceptron(stack.sizes, "tanh", seed, dtype="float64")
+    seen: dict[int, dict[str, object]] = {}
 
     def watch(gradients: int, always: bool = False) -> None:
         bar.update(gradients - bar.n)
@@ -77,7 +78,7 @@ def _train(problem: Problem, stack: Stack, method: str, seed: int, bar: tqdm) ->
             model.train_on_batch(x, y)
             watch(step, always=step == bar.total)
     else:
-        options = {"max_gradients": bar.total, "gtol": None, "progress": False}
+        options: dict[str, Any] = {"max_gradients": bar.total, "gtol": None, "progress": False}
         result = so.fit(model, x, y, loss, method, callback=lambda p: watch(p.gradients), **options)
         watch(result.gradients, always=True)
     return pd.DataFrame(seen.values())
