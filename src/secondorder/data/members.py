@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import os
 import tarfile
-import uuid
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 import pooch
 
+from secondorder import paths
 from secondorder.data.downloads import DataError, cache
 
 
@@ -65,12 +65,8 @@ def _decompressed(path: Path) -> Path:
     plain = cache() / f"{path.name.split('.')[0]}-{version[:12]}.tar"
     if not plain.exists():
         plain.parent.mkdir(parents=True, exist_ok=True)
-        partial = plain.with_suffix(f".{uuid.uuid4().hex}")
-        try:
+        with paths.replacing(plain) as partial:
             pooch.Decompress("gzip", name=str(partial))(str(path), "download", None)
-            partial.replace(plain)
-        finally:
-            partial.unlink(missing_ok=True)
     return plain
 
 

@@ -189,7 +189,7 @@ class KernelTransform:
         self.side, self.waves = side, waves.astype("complex64")
         self.back = self.waves.conj().T.copy()
         # The first and the last frequency of a row are their own negatives, and are stored twice.
-        self.back_half = self.back[:, :HALF] * np.float32([0.5] + [1] * (HALF - 2) + [0.5])
+        self.back_half = self.back[:, :HALF] * np.array([0.5, *[1] * (HALF - 2), 0.5], "float32")
 
     def forward(self, kernels: np.ndarray, spectra: np.ndarray) -> None:
         for kernel, spectrum in zip(kernels, spectra, strict=True):

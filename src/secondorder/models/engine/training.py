@@ -150,9 +150,10 @@ class Engine:
         self._transform.backward(memory["d_branch_kernels"], tiles.reshape(-1, *tiles.shape[2:]))
         folded = np.concatenate(list(tiles), axis=-1)
         found.kernels[:branches] = weights.map.T @ folded
-        found.map[...] = np.tensordot(folded, weights.kernels[:branches], [(0, 1, 2, 4)] * 2)
+        summed = 0, 1, 2, 4  # the layers, the taps and the outputs
+        found.map[...] = np.tensordot(folded, weights.kernels[:branches], (summed, summed))
         found.map += memory["d_map"].sum(1).reshape(found.map.shape)
-        found.biases.flat = memory["d_biases"].sum(1)
+        found.biases[...] = memory["d_biases"].sum(1).reshape(found.biases.shape)
         found.head[...] = memory["d_head"].reshape(found.head.shape)
         found.head_bias[...] = memory["d_head_bias"].sum(1)
         for name, array in memory.items():

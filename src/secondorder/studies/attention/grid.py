@@ -74,7 +74,8 @@ def _networks(
     powers = [2**i for i in range(row[-1].bit_length())]
     fixed = 1 if given.quick else FIXED
     shapes = [s for s in product(powers, powers) if fixed in s or given.scale == "paper"]
-    sizes = settings(row) | own | given.reducing | given.variation
+    sizes = settings(row)
+    sizes |= own | given.reducing | given.variation
     if (side := sizes["side"]) % sizes["patch"]:
         valid = ", ".join(str(patch) for patch in range(1, side + 1) if side % patch == 0)
         raise p.ParameterError(

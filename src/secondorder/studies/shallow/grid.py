@@ -11,7 +11,7 @@ from pydantic import Field
 
 from secondorder.models.residual import SIDE, Activation, Layout
 from secondorder.studies import parameters as p
-from secondorder.studies.images import ImageParameters, shipped_keys
+from secondorder.studies.images import Dataset, ImageParameters, shipped_keys
 from secondorder.studies.shallow.runs import ResidualRun
 
 Settings = dict[str, Any]
@@ -74,8 +74,10 @@ def _variants(part: str, quick: bool) -> list[Settings]:
     """How each of a part's runs differs from the usual settings."""
     if part == "between":
         couplings = (1.0,) if quick else (0.25, 0.5, 0.75, 1.0)
-        stacks = [{"layout": Layout.SEQUENTIAL, "coupling": value} for value in couplings]
-        return [{"depth": 16} | own for own in ({"layout": Layout.PARALLEL}, *stacks)]
+        stacks: list[Settings] = [
+            {"layout": Layout.SEQUENTIAL, "coupling": value} for value in couplings
+        ]
+        return [{"depth": 16, **own} for own in [{"layout": Layout.PARALLEL}, *stacks]]
     if part == "cg":
         networks = [_AGAINST_CG | {"depth": 4, "method": name} for name in ("rmsprop", "cg")]
     elif quick:
@@ -92,7 +94,7 @@ def _run(given: Parameters, dataset: str, variant: Settings, seed: int) -> Resid
     settings |= (_QUICK if given.quick else {}) | given.reducing | given.variation
     if settings.get("method") == "cg":
         settings["rate"] = None
-    return ResidualRun(**settings | {"dataset": dataset, "seed": seed})
+    return ResidualRun(**settings, dataset=Dataset(dataset), seed=seed)
 
 
 def grid(given: Parameters) -> dict[str, list[ResidualRun]]:
