@@ -5,7 +5,8 @@ import tensorflow as tf
 import secondorder as so
 from secondorder.optim.objectives import cache
 from secondorder.optim.solver.loop import Loop
-from secondorder.studies import precision, published
+from secondorder.studies import published
+from secondorder.studies.precision import runs as precision
 from secondorder.studies.precision.runs import PrecisionRun, running_mean_error
 
 
