@@ -54,7 +54,7 @@ def grid(given: Parameters) -> Grid:
     wide = [(f"{depth}w", 1) for depth in deep]
     strong = (Method.RMSPROP, Method.CG)
     raced = own[:1] if given.quick else own
-    to_the_end = {"stopping": Stopping.GRADIENTS}
+    to_the_end: dict[str, Any] = {"stopping": Stopping.GRADIENTS}
     arms: dict[Method, dict[str, Any]] = {
         method: {"rate": rate, "decay_steps": given.steps} for method, rate in decay.RATES.items()
     }
