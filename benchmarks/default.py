@@ -18,7 +18,7 @@ SEEDS = 3
 def main() -> Iterator[bool]:
     races = [TimedRace(name, seed, SECONDS[name]) for name in UNTUNED for seed in range(SEEDS)]
     rows = [{"key": r.key, **r.fields(), **r.run(Context()).measurements} for r in races]
-    entries = standings(pd.DataFrame(rows).rename(columns={"problem": "network"}))
+    entries = standings(pd.DataFrame(rows))
     errors = entries.pivot(index=["network", "seed"], columns="method", values="error")
     print(errors.to_string(float_format="{:.1e}".format))
     for peer, target in TARGETS.items():

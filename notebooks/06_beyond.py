@@ -31,7 +31,7 @@ from secondorder.report.stats import number
 from secondorder.studies.beyond import tables
 
 chapter = Chapter("beyond", globals())
-races, tasks = (tables.standings(chapter.runs[part]) for part in ("races", "tasks"))
+races, tasks, timed = (tables.standings(chapter.runs[part]) for part in ("races", "tasks", "timed"))
 
 
 def ratio(entries, cost, slower, faster):
@@ -49,10 +49,11 @@ chapter.answer(
     f"""**Use it where the training error is the goal, and give it a preconditioner.** On the
     dissertation's problems, our preconditioned CG reaches the error of SciPy's CG
     {times(races, "first_seconds", "scipy-cg", "pcg")} times sooner, counted from the first call.
-    The same idea speeds up networks of other shapes. On a small one, Levenberg–Marquardt can do far
-    better, and K-FAC keeps pace once it is compiled. And on noisy data a lower training error
-    buys little. There you need a penalty and early stopping.""",
-    {"6.a": "partly", "6.c": "undecided", "6.d": "holds", "6.e": "fails"},
+    The same idea speeds up networks of other shapes. On small ones our default stores a whole
+    matrix of curvature. It is far more accurate than Adam with L-BFGS, though Levenberg–Marquardt
+    beats it on equations. On noisy data a lower training error buys little. There you need a
+    penalty and early stopping.""",
+    {"6.a": "partly", "6.c": "undecided", "6.d": "holds", "6.e": "fails", "6.f": "partly"},
 )
 
 # %% [markdown]
@@ -96,15 +97,16 @@ chapter.answer(
 #
 # ## One run: a network that solves an equation
 #
-# A physics-informed network has no targets. It learns a function $u$ that satisfies an equation,
-# here Poisson's equation on the unit square, with $u = 0$ on the edge:
+# A physics-informed network has no targets. It learns a function $u$ that satisfies an equation.
+# Burgers' equation describes a wave that carries itself along, and so steepens into a front:
 #
 # $$
-# u_{xx} + u_{yy} = -2 \pi^2 \sin(\pi x) \sin(\pi y) .
-# $$ (poisson)
+# u_t + u \, u_x = \nu \, u_{xx} .
+# $$ (burgers)
 #
-# The subscripts are second derivatives. We ask for the equation at 400 random points inside the
-# square, and for zero at 80 points on its edge.
+# Here $x$ is the place, from $-1$ to $1$, and $t$ is the time, from 0 to 1. Subscripts are
+# derivatives, and the viscosity $\nu$ is $0.01 / \pi$. The wave starts as $-\sin \pi x$ and stays
+# zero at both ends. We build those conditions into $u$, so that any weights meet them.
 
 # %% tags=["experiment"]
 import keras
@@ -113,55 +115,70 @@ import tensorflow as tf
 
 import secondorder as so
 
-inside = tf.constant(np.random.default_rng(0).uniform(0, 1, (400, 2)))
-side = np.array([(x, y) for x in (0.0, 1.0) for y in np.linspace(0, 1, 20)])
-edge = np.vstack([side, side[:, ::-1]])
-solution = np.sin(np.pi * inside.numpy()).prod(1)
+keras.utils.set_random_seed(0)
+hidden = [keras.layers.Dense(20, "tanh", dtype="float64") for _ in range(3)]
+last = keras.layers.Dense(1, dtype="float64")
+model = keras.Sequential([keras.Input((2,), dtype="float64"), *hidden, last])
 
 
-def network():
-    keras.utils.set_random_seed(0)
-    hidden = [keras.layers.Dense(20, "tanh", dtype="float64") for _ in range(2)]
-    last = keras.layers.Dense(1, dtype="float64")
-    return keras.Sequential([keras.Input((2,), dtype="float64"), *hidden, last])
+def wave(points):
+    x, t = points[:, 0], points[:, 1]
+    return t * (1 - x**2) * model(points)[:, 0] - tf.sin(np.pi * x)
 
 
 # %% [markdown]
-# The residuals say by how much the network misses each demand. `so.fit_residuals` minimises the sum
-# of their mean squares.
-
+# The residuals say by how much the network misses the equation at 2,000 random points. We
+# crowd these towards $x = 0$, since the network would misplace a front that few points fall into.
+# `so.fit_residuals` minimises their mean square, and we leave the choice of the method to it.
 
 # %% tags=["experiment"]
+drawn = np.random.default_rng(0).uniform([-1, 0], 1, (2000, 2))
+drawn[:, 0] *= abs(drawn[:, 0])
+inside = tf.constant(drawn)
+
+
 def residuals():
-    with tf.GradientTape(persistent=True) as outer:
+    with tf.GradientTape() as outer:
         outer.watch(inside)
         with tf.GradientTape() as inner:
             inner.watch(inside)
-            u = model(inside)
-        u_x, u_y = tf.unstack(inner.gradient(u, inside), axis=1)
-    laplacian = outer.gradient(u_x, inside)[:, 0] + outer.gradient(u_y, inside)[:, 1]
-    return [laplacian + 2 * np.pi**2 * solution, model(edge)]
+            u = wave(inside)
+        u_x, u_t = tf.unstack(inner.gradient(u, inside), axis=1)
+    return u_t + u * u_x - 0.01 / np.pi * outer.gradient(u_x, inside)[:, 0]
 
 
-results = {}
-for method in ("lbfgs", "plbfgs"):
-    model = network()
-    results[method] = so.fit_residuals(model, residuals, method, max_gradients=300)
+result = so.fit_residuals(model, residuals, max_gradients=800)
+print(result.method)
 
-# %% tags=["experiment"]
+# %% [markdown]
+# This equation also has an exact solution, by Cole and Hopf, to compare with.
+
+# %%
 import matplotlib.pyplot as plt
-import pandas as pd
-import seaborn as sns
 
 from secondorder.report import style
+from secondorder.studies.beyond.smooth import burgers
 
-curves = pd.concat(result.history.assign(method=name) for name, result in results.items())
-axes = sns.lineplot(curves, x="gradients", y="loss", **style.by_method(curves))
-axes.set_yscale("log")
+x, t = np.meshgrid(np.linspace(-1, 1, 401), np.linspace(0, 1, 101))
+points = np.column_stack([x.ravel(), t.ravel()])
+learnt, exact = wave(points).numpy().reshape(x.shape), burgers(points).reshape(x.shape)
+
+figure, (left, right) = plt.subplots(1, 2, sharex=True)
+picture = left.imshow(learnt, "RdBu_r", origin="lower", extent=(-1, 1, 0, 1), aspect="auto")
+left.set(xlabel="place x", ylabel="time t", title="What the network learnt")
+left.grid(False)
+figure.colorbar(picture, label="u")
+for row, color in {0: style.SKY, 30: style.BLUE, 100: style.VERMILION}.items():
+    right.plot(x[row], learnt[row], color=color, linewidth=3, label=f"t = {t[row, 0]:g}")
+right.plot(x[0], exact[[0, 30, 100]].T, "k:", linewidth=1, label=["exact", None, None])
+right.set(xlabel="place x", title="The wave at three times")
+right.legend()
 plt.show()
 
 # %% [markdown]
-# Both start alike. From then on, the preconditioned method pulls away.
+# The two halves of the wave run into each other at $x = 0$, and from about $t = 0.3$ on they form a
+# sharp front. The network found it from the equation alone. The method that the default chose is
+# the subject of [the last race](#a-race-for-accuracy).
 #
 # ## A race on the dissertation's problems
 #
@@ -195,6 +212,9 @@ chapter.conclude(
 )
 
 # %%
+import pandas as pd
+import seaborn as sns
+
 from secondorder.studies.beyond import tables
 
 runs = chapter.runs  # the study's records, as data frames
@@ -281,13 +301,15 @@ chapter.conclude(
 #   1,000 values of a smooth function of eight inputs, in float32.
 # - A **convolutional network** has two convolutions and a Dense layer. It fits what a teacher of
 #   the same shape makes of 400 small digits, in float32.
-# - **Poisson's equation** is the run at the top of this page, with a larger budget.
+# - **Poisson's equation** is $u_{xx} + u_{yy} = -2 \pi^2 \sin \pi x \sin \pi y$ on the unit square,
+#   with $u = 0$ on the edge. A network with two tanh layers of 20 units solves it at 400 points.
 # - For the **surface**, the same small network fits 500 values of $\sin 3x \cos 2y$.
 #
 # Now plain L-BFGS sets the target, and every method goes on until its budget is spent. On the two
-# small networks we add Levenberg–Marquardt. It computes the derivative of every residual by every
-# weight, and solves a linear system with a row for each weight. An iteration counts as ten
-# gradients against its budget.
+# small networks we add Levenberg–Marquardt, in our own code on JAX. It computes the derivative of
+# every residual by every weight, and solves a linear system with a row for each weight. An
+# iteration counts as ten gradients against its budget. On Poisson's equation, even a later call of
+# our methods includes about a second for tracing the residuals.
 
 # %% tags=["hide-input"]
 caption = f"""The cost of reaching the loss that L-BFGS has after
@@ -315,8 +337,8 @@ chapter.figure("figure_6_c", grid, caption, alt, curves)
 
 # %% tags=["hide-input"]
 chapter.conclude(
-    f"""**On Poisson's equation, Levenberg–Marquardt wins.** In the same time it gets several
-    orders of magnitude below our methods. On the surface it starts more slowly, and then passes
+    f"""**On Poisson's equation, Levenberg–Marquardt beats these three methods.** In the same time
+    it gets several orders of magnitude lower. On the surface it starts more slowly, and then passes
     them. Its cost grows with the cube of the number of weights, though, and
     it minimises sums of squares only.
 
@@ -329,6 +351,58 @@ chapter.conclude(
 )
 
 # %% [markdown]
+# ## A race for accuracy
+#
+# Levenberg–Marquardt gains by relating every weight to every other, which the two small factors
+# cannot do. With few weights we can afford that too. **SSBroyden**, the
+# [self-scaled Broyden method](references.md#whose-methods-we-use), keeps one large matrix that
+# estimates the inverse of the curvature. It starts from our preconditioner, after a hundred
+# iterations of PLBFGS, and corrects the matrix after every step. It needs only gradients.
+#
+# Our default chooses it on five problems with known solutions: Burgers' equation, two other
+# equations, and two functions to fit. The networks have three tanh layers and 609 to 921 weights,
+# in float64. Only Burgers' equation had a part in choosing our settings.
+#
+# Every method gets the same processor time, with all tracing and compiling in it. We then measure
+# the root mean square of its error at 5,000 new points, relative to that of the solution. The peers
+# run on JAX. Two of them begin with 300 steps of Adam, and go on with SciPy's L-BFGS-B or with
+# SSBroyden from the identity matrix. Apart from SciPy's L-BFGS-B and line search, all three peers
+# are our own code.
+
+# %% tags=["hide-input"]
+caption = f"""The relative error at new points when the time is up, as geometric means over
+the seeds ({timed["seed"].nunique()})."""
+shown = tables.error_table(runs["timed"])
+chapter.table("table_6_d", shown, caption, timed, unchecked=shown.columns.drop("keys"))
+
+# %%
+first = runs["timed"].query("seed == seed.min()")
+curves = runs.curves(first, "problem").replace({"problem": tables.TITLES})
+looks = {"kind": "line", "col": "problem", "col_wrap": 3, "height": 2.4, "aspect": 1.05}
+grid = sns.relplot(curves, x="seconds", y="error", **looks, **apart, **style.by_method(curves))
+grid.set(yscale="log", xlim=(0, None), ylabel="relative error").set_titles("{col_name}")
+style.legend(grid, 2)
+caption = """The error at new points over the processor's time, on the first seed. A curve begins
+when its method has finished tracing and compiling."""
+alt = "The relative error on a logarithmic axis over seconds, with a panel for each problem."
+chapter.figure("figure_6_d", grid, caption, alt, curves)
+
+# %% tags=["hide-input"]
+fits = timed["network"].isin(["franke", "friedman"])
+on_fits = ratio(timed[fits], "error", "levenberg-marquardt", "auto")
+chapter.conclude(
+    f"""**The default is far ahead of the usual recipe, but it does not win.** Adam with L-BFGS-B
+    ends with {times(timed, "error", "adam-lbfgs", "auto")} times our error. On the two fits, the
+    default and the other two peers are level. On the equations, our error is
+    {times(timed[~fits], "error", "auto", "levenberg-marquardt")} times that of
+    Levenberg–Marquardt, and {times(timed[~fits], "error", "auto", "adam-ssbroyden")} times that of
+    Adam with SSBroyden. These are short runs on one seed, made on a busy machine, and the curves
+    are still falling when the time is up.""",
+    {"6.f": "partly"},
+    provided=0.5 < on_fits < 2,
+)
+
+# %% [markdown]
 # ## Verdicts
 #
 # These claims are ours, not the dissertation's.
@@ -337,15 +411,16 @@ chapter.conclude(
 chapter.verdicts()
 
 # %% [markdown]
-# ## When each method pays
+# ## Which method to use
 #
-# | Your problem | Choose |
-# |---|---|
-# | A sum of squares with a few hundred weights | Levenberg–Marquardt, from another package |
-# | A stack of Dense layers that must fit closely | `"pcg"` |
-# | Any other network, or an equation | `"plbfgs"` |
-# | Long runs of a model that is written for JAX | K-FAC, whose compiling is then repaid |
-# | Noisy data | Any of these with a penalty and early stopping, or mini-batch Adam |
+# **Use the default.** It runs SSBroyden on small fits and equations, CG or PCG on classifiers, PCG
+# on wide Dense stacks, and PLBFGS on other models. The tables show two exceptions:
+#
+# - **On noisy data, add a penalty and stop early.** Mini-batch Adam then predicts about as well as
+#   any of our methods, and a linear model may too.
+# - **On a small equation, Levenberg–Marquardt can be far more accurate.** It needs the derivative
+#   of every residual by every weight, which JAX computes cheaply. The package does not offer it,
+#   but the code that raced here is in `studies/beyond/jax_peers.py`.
 #
 # All methods here but mini-batch Adam read every row for every step. Nothing in this chapter speaks
 # for data sets that are too large for that.
@@ -353,32 +428,33 @@ chapter.verdicts()
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
-# The exact solution of Equation {eq}`poisson` is $\sin(\pi x) \sin(\pi y)$, and `model` still
-# holds the network that PLBFGS trained. Is it within 0.01 of that solution at the inner points?
+# `learnt` and `exact` still hold the two solutions of Equation {eq}`burgers`. Where do you expect
+# them to differ most? Find the place.
 
 # %% tags=["solution"]
-error = np.abs(model(inside).numpy()[:, 0] - solution).max()
-print("It is." if error < 0.01 else "Not yet.")
+worst = np.abs(learnt - exact).argmax()
+print("At the front." if abs(x.flat[worst]) < 0.1 else "Away from the front.")
 
 # %% [markdown] tags=["exercise"]
-# The preconditioner's `damping` adds a multiple of the identity to $A$ and $S$. Raise it from 0.03
-# to 1,000. What do you expect, and what happens?
+# Fit $\sin 4x$ with a small network, once with CG and once with the default, and give each 500
+# gradients. Does the default end more than a hundred times lower?
 
 # %% tags=["solution"]
-model = network()
-damped = so.fit_residuals(model, residuals, so.PLBFGS(damping=1000), max_gradients=300)
-print("The loss ends", "higher." if damped.loss > results["plbfgs"].loss else "lower.")
-
-# %% [markdown] tags=["solution"]
-# The factors are now nearly multiples of the identity. All that remains of the preconditioner is
-# one scale for each layer, so the method is much like plain L-BFGS again.
+line, losses = np.linspace(-1, 1, 100)[:, None], {}
+for method in ("cg", "auto"):
+    keras.utils.set_random_seed(0)
+    layers = keras.layers.Dense(16, "tanh"), keras.layers.Dense(1)
+    small = keras.Sequential([keras.Input((1,)), *layers])
+    losses[method] = so.fit(small, line, np.sin(4 * line), method=method, max_gradients=500).loss
+print("It does." if losses["auto"] < losses["cg"] / 100 else "It does not.")
 
 # %% [markdown]
 # ## Run it yourself
 #
-# `make bench ONLY=races` repeats one seed of the races on your machine, and
+# `make bench ONLY="default races"` repeats the races on your machine, and
 # [Chapter 7](07_your_data.ipynb) runs a comparison on a file of yours. The `paper` scale adds a
-# race on C1, which is not recorded. To train this chapter anew, install its peers first:
+# race on C1 and two more seeds of the race for accuracy, which are not recorded. To train this
+# chapter anew, install its peers first:
 #
 # ```console
 # pip install -e '.[bench]'

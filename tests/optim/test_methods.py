@@ -8,6 +8,7 @@ import sys
 from ast import literal_eval
 from functools import partial
 
+import jupytext
 import keras
 import numpy as np
 import pytest
@@ -59,7 +60,7 @@ def test_every_method_keeps_the_contract(method, search, jit_compile):
 
 def test_the_manuals_new_optimiser_reaches_a_chapter_in_a_colour_of_its_own(root, tmp_path):
     copy = tmp_path / "copy"
-    for folder in ("src", "notebooks", "results/published"):
+    for folder in ("src", "results/published"):
         shutil.copytree(root / folder, copy / folder)
     steps = (root / "book" / "extending.md").read_text().split("## Add an optimiser")[1]
     name, line = re.search(r"`(\w+\.py)`, whose line in the registry is `(.*?)`", steps).groups()
@@ -69,7 +70,8 @@ def test_the_manuals_new_optimiser_reaches_a_chapter_in_a_colour_of_its_own(root
     registry.write_text(registry.read_text().replace("_CLASSES = {", "_CLASSES = {" + line))
 
     options = ["-p", "methods", "steepest", "-p", "output_dir", "out", "-p", "workers", "1"]
-    chapter = [copy / "notebooks" / "02_svd.ipynb", "done.ipynb", "-p", "results_dir", "r"]
+    jupytext.write(jupytext.read(root / "notebooks" / "02_svd.py"), tmp_path / "svd.ipynb")
+    chapter = ["svd.ipynb", "done.ipynb", "-p", "results_dir", "r"]
     environment = os.environ | {"PYTHONPATH": str(copy / "src")}
     run = partial(subprocess.run, cwd=tmp_path, env=environment, text=True, check=True)
     run([sys.executable, "-m", "papermill", *chapter, *options])

@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from visible import experiment
 
+import secondorder as so
 from secondorder.runs.spec import Context
-from secondorder.studies.beyond import jax_peers, runs, tables, tasks
+from secondorder.studies.beyond import jax_peers, runs, smooth, tables, tasks
 from secondorder.studies.beyond.held_out import HeldOutRun
+from secondorder.studies.beyond.timed import TimedRace
 from secondorder.studies.study import Runs, Study
 
 
@@ -20,11 +22,34 @@ def jax_keeps_its_precision():
     jax_peers.jax.config.update("jax_enable_x64", before)
 
 
-def test_the_visible_experiment_is_the_studys_run():
-    shown = experiment("06_beyond")["results"]["plbfgs"].history["loss"]
-    problem = tasks.problem("pinn", 0)
-    ours = problem.train(problem.build(), method="plbfgs", max_iterations=20).history["loss"]
-    np.testing.assert_allclose(shown[:21], ours, rtol=1e-6)
+def test_the_visible_experiment_is_the_studys_run(monkeypatch):
+    whole = so.fit_residuals
+    monkeypatch.setattr(so, "fit_residuals", lambda *given, **_: whole(*given, max_iterations=5))
+    problem = smooth.problem("burgers", 0)
+    shown, ours = experiment("06_beyond")["result"], problem.train(problem.build())
+    np.testing.assert_allclose(shown.history["loss"], ours.history["loss"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["burgers", "helmholtz", "reaction"])
+def test_an_exact_solution_satisfies_its_equation(name):
+    problem, h = smooth.problem(name, 0), 1e-5
+    inside = problem.x[:, 1] > h
+
+    def difference(i, j=None):
+        below, u, above = (problem.exact(x + k * h * np.eye(2)[i]) for k in (-1, 0, 1))
+        return (above - below) / (2 * h) if j is None else (above - 2 * u + below) / h**2
+
+    x, y = problem.x[inside], problem.y[inside, 0]
+    np.testing.assert_allclose(problem.operator(problem.exact(x), difference), y, atol=1e-3)
+
+
+def test_a_timed_race_counts_nothing_after_its_time_and_judges_new_points():
+    race = TimedRace("franke", 0, 2, ("auto", "adam-ssbroyden"))
+    outcome = race.run(Context())
+    curves = pd.DataFrame(outcome.curve).groupby("method")
+    assert (curves["seconds"].last() <= 2).all()
+    for method, end in outcome.measurements["results"].items():
+        assert end["error"] == curves["error"].last()[method] < curves["error"].first()[method]
 
 
 @pytest.mark.parametrize("name", ["residual", "surface", "A3"])

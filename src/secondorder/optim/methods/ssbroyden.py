@@ -104,7 +104,7 @@ class _Dense(NamedTuple):
 
 @dataclass(frozen=True)
 class SSBroyden(Descent[_WarmingUp | _Dense]):
-    """Self-scaled Broyden: the most accurate method for smooth problems with few weights.
+    """Self-scaled Broyden: our most accurate method for smooth problems with few weights.
 
     It stores a float64 matrix with a row and a column for each weight, and so refuses more than
     12,000 weights. Its loop runs in Python on the CPU, whatever ``jit_compile`` says.
@@ -168,7 +168,7 @@ class SSBroyden(Descent[_WarmingUp | _Dense]):
         inverse, direction, _ = memory
         old, new = gradient.astype("float64"), result.gradient.astype("float64")
         first, last = direction @ old, direction @ new
-        decrease = -result.step * (first + min(last, -first / 2)) / 2
+        decrease = -abs(result.step) * (first + min(last, -first / 2)) / 2
         return _Dense(inverse, inverse.update(direction, result.step, old, new), decrease)
 
 

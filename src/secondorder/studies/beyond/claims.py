@@ -132,3 +132,29 @@ def _small_problems(runs: Runs) -> Finding:
         for task, losses in at_equal_seconds(runs, peer, "plbfgs").groupby("network")
     }
     return in_parts(parts) if parts else every([])
+
+
+@claims.add(
+    id="6.f",
+    source=Source.OURS,
+    statement="On small smooth problems, our default is more accurate than its peers in the same "
+    "time.",
+    rule="On each of the five problems, the peer's error at new points is higher than ours. A "
+    "single seed decides only with a factor of two.",
+    shown_in=("table_6_d", "figure_6_d"),
+    rule_set_after_runs=True,
+    verdict="partly",
+    evidence="Adam with L-BFGS-B ends with at least {min[Adam, then L-BFGS-B]} times our "
+    "error, but Levenberg–Marquardt with as little as {min[Levenberg–Marquardt]} times.",
+)
+def _accurate(runs: Runs) -> Finding:
+    entries = standings(runs["timed"])
+    parts = {
+        NAMES[peer]: every(
+            above(f"Its error over ours, {TITLES[name]}", ratio(one, "error", peer, "auto"), 1, 2)
+            for name, one in entries.groupby("network", sort=False)
+        )
+        for peer in entries["method"].unique()
+        if peer not in OURS
+    }
+    return in_parts(parts)

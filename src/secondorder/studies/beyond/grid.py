@@ -6,7 +6,8 @@ from typing import Annotated
 from secondorder.runs.spec import Spec
 from secondorder.studies import parameters as p
 from secondorder.studies.beyond.held_out import Dataset, HeldOutRun
-from secondorder.studies.beyond.runs import ON_JAX, OURS, AdamRun, Race
+from secondorder.studies.beyond.runs import ON_JAX, AdamRun, Race
+from secondorder.studies.beyond.smooth import Smooth
 from secondorder.studies.beyond.tasks import Task
 from secondorder.studies.beyond.timed import SECONDS, TimedRace
 from secondorder.studies.methods import Method
@@ -16,6 +17,7 @@ from secondorder.studies.teachers import PUBLISHED_BUDGET, PUBLISHED_CLASSES
 NETWORKS = [f"{size}{depth}" for size, depth in product(PUBLISHED_CLASSES, (1, 3, 5))]
 ON_TEACHERS = (Method.SCIPY_CG, Method.PCG, Method.LBFGS, Method.CG, Method.SCIPY_LBFGS)
 ON_TASKS = (Method.LBFGS, Method.PLBFGS, Method.PCG)
+ON_REAL_DATA = (Method.PCG, Method.PLBFGS, Method.LBFGS, Method.CG)
 # The entrants that take longest run on one problem of each kind. Levenberg-Marquardt solves a
 # system with a row for each weight, so it suits the smallest networks only.
 FURTHER_ENTRANTS = {
@@ -37,7 +39,7 @@ class Parameters(p.Parameters):
 
 def _held_out(dataset: Dataset, seed: int, passes: int, quick: bool) -> list[Spec]:
     few = 1 if quick else None
-    settings = [(method, passes, None) for method in OURS[:few]]
+    settings = [(method, passes, None) for method in ON_REAL_DATA[:few]]
     rated = [(Method.ADAM, passes, rate) for rate in ADAM_RATES[:few]]
     rated += [(Method.MINIBATCH_ADAM, passes // 5, rate) for rate in MINIBATCH_RATES if not quick]
     return [
@@ -53,6 +55,11 @@ def grid(given: Parameters) -> Grid:
     budget = given.budget or (40 if quick else PUBLISHED_BUDGET)
     larger = ["C1"] if given.scale is p.Scale.PAPER else []
     networks = given.sizes or (["A1"] if quick else ["B1", "B3", "B5", *larger])
+    timed = [
+        TimedRace(problem, seed, seconds)
+        for seed in (seeds if given.seeds or given.scale is p.Scale.PAPER else seeds[:1])
+        for problem, seconds in SECONDS.items()
+    ]
 
     def entrants(name: str, methods: tuple[Method, ...]) -> tuple[Method, ...]:
         methods += FURTHER_ENTRANTS.get(name, ())
@@ -68,12 +75,7 @@ def grid(given: Parameters) -> Grid:
             Race(task, seed, budget // 2, entrants(task, ON_TASKS), whole=True)
             for task, seed in product([Task.PINN] if quick else Task, seeds)
         ],
-        "timed": [
-            TimedRace(problem, seed, seconds)
-            for seed in seeds
-            for problem, seconds in SECONDS.items()
-            if given.scale is p.Scale.PAPER
-        ],
+        "timed": [TimedRace(Smooth.FRANKE, seeds[0], 1, (Method.AUTO,))] if quick else timed,
         "adam": [
             AdamRun(network, seeds[0], budget, rate)
             for network, rate in product(networks, ADAM_RATES[: 1 if quick else 3])

@@ -24,11 +24,17 @@ TITLES = {
     "cnn": "convolutional network",
     "pinn": "Poisson's equation",
     "surface": "surface",
+    "burgers": "Burgers' equation",
+    "helmholtz": "Helmholtz's equation",
+    "reaction": "reaction and diffusion",
+    "franke": "Franke's function",
+    "friedman": "Friedman's function",
 }
 
 
 def standings(races: pd.DataFrame) -> pd.DataFrame:
-    """A row for each race and entrant, with its device, its costs and its lowest loss."""
+    """A row for each race and entrant, with what was measured of that entrant."""
+    races = races.rename(columns={"problem": "network"})
     return pd.DataFrame(
         {"key": race.key, "network": race.network, "seed": race.seed, "method": method, **result}
         for race in races.itertuples()
@@ -69,6 +75,16 @@ def cost_table(entries: pd.DataFrame, with_loss: bool = False) -> pd.DataFrame:
         }
     )
     return shown.rename(index=NAMES | TITLES).rename_axis(["problem", "method"])
+
+
+def error_table(timed: pd.DataFrame) -> pd.DataFrame:
+    """For each problem and entrant, the held-out error as a geometric mean over the seeds."""
+    entries = standings(timed)
+    errors = entries.groupby(["network", "method"], sort=False)["error"]
+    table = errors.agg(lambda values: number(geometric(values).value, 2)).unstack(sort=False)
+    table.insert(0, "seconds", timed.groupby("problem")["seconds"].first().map("{:g}".format))
+    table = table.join(keys(entries, "network")).rename(index=TITLES, columns=NAMES)
+    return table.rename_axis("problem")
 
 
 def race_curves(runs: Runs, part: str) -> pd.DataFrame:
