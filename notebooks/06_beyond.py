@@ -382,8 +382,8 @@ looks = {"kind": "line", "col": "problem", "col_wrap": 3, "height": 2.4, "aspect
 grid = sns.relplot(curves, x="seconds", y="error", **looks, **apart, **style.by_method(curves))
 grid.set(yscale="log", xlim=(0, None), ylabel="relative error").set_titles("{col_name}")
 style.legend(grid, 2)
-caption = """The error at new points over the processor's time, on the first seed. A curve begins
-when its method has finished tracing and compiling."""
+caption = """The error at new points over the processor's time, on the first seed. The first seconds
+go partly to tracing and compiling."""
 alt = "The relative error on a logarithmic axis over seconds, with a panel for each problem."
 chapter.figure("figure_6_d", grid, caption, alt, curves)
 
@@ -392,8 +392,9 @@ fits = timed["network"].isin(["franke", "friedman"])
 on_fits = ratio(timed[fits], "error", "levenberg-marquardt", "auto")
 chapter.conclude(
     f"""**The default is far ahead of the usual recipe, but it does not win.** Adam with L-BFGS-B
-    ends with {times(timed, "error", "adam-lbfgs", "auto")} times our error. On the two fits, the
-    default and the other two peers are level. On the equations, our error is
+    ends with {times(timed, "error", "adam-lbfgs", "auto")} times our error. The default leads at
+    first, and on the two fits it ends level with the other two peers. On the equations,
+    our error is
     {times(timed[~fits], "error", "auto", "levenberg-marquardt")} times that of
     Levenberg–Marquardt, and {times(timed[~fits], "error", "auto", "adam-ssbroyden")} times that of
     Adam with SSBroyden. These are short runs on one seed, made on a busy machine, and the curves

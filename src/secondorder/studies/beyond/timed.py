@@ -28,7 +28,8 @@ HELD_OUT_POINTS, CURVE_POINTS = 5000, 30
 
 def _train(method: Method, problem: Problem, seconds: float) -> list[tuple[float, float, Any]]:
     """The CPU seconds, loss and weights after the last iteration in each part of the time."""
-    model, latest = problem.build(), {}
+    model = problem.build()
+    latest: dict[int, tuple[float, float, Any]] = {}
 
     def report(loss: float, weights: Any) -> bool:
         spent = time.process_time() - began
