@@ -15,7 +15,6 @@ NAMES = (
     "tuning",
     "large",
     "convolution",
-    "epochs",
     "sweeps",
     "compare",
 )

@@ -232,6 +232,11 @@ def plot(losses, x, ticks, label):
         palette=style.LAYOUT_COLORS,
         facet_kws={"sharey": False},
     )
+    return label_axes(panels, losses, x, ticks, label)
+
+
+# %% tags=["hide-input"]
+def label_axes(panels, losses, x, ticks, label):
     half_step = (ticks[1] / ticks[0]) ** 0.5
     for name, axis in panels.axes_dict.items():
         drawn = losses[losses["dataset"].map(images.NAMES) == name]
@@ -390,11 +395,11 @@ if len(rated := tables.at_every(in_table, "rate")):
 # So $\lambda = 0$ is the parallel layout, and $\lambda = 1$ the sequential one. We train at each
 # $\lambda$. Then we keep the weights, set $\lambda$ to 0, and measure the loss again.
 
+
 # %% tags=["hide-input"]
-between = tables.couplings(chapter.runs["between"])
-if between["coupling"].any():
+def plot_couplings(runs):
     kinds = {"val_loss": "as trained", "truncated_loss": "with the products dropped"}
-    tidy = between.melt(["dataset", "coupling"], list(kinds), "network", "loss")
+    tidy = runs.melt(["dataset", "coupling"], list(kinds), "network", "loss")
     panels = sns.relplot(
         tidy,
         x="coupling",
@@ -402,22 +407,41 @@ if between["coupling"].any():
         hue=(names := list(tidy["network"].map(kinds))),
         style=names,
         col=tidy["dataset"].map(images.NAMES),
-        **{"kind": "line", "markers": True, "errorbar": ("pi", 100), "height": 3.4, "aspect": 1.1},
+        **{"kind": "line", "markers": True, "errorbar": ("pi", 100), "height": 3.4, "aspect": 1.4},
         palette=[style.BLUE, style.VERMILION],
-        facet_kws={"sharey": False},
     )
-    panels.set(xticks=[0, 0.25, 0.5, 0.75, 1]).set_titles("{col_name}")
+    panels.set(yscale="log", xticks=[0, 0.25, 0.5, 0.75, 1]).set_titles("{col_name}")
     panels.set_axis_labels("λ in training", "validation loss")
     style.legend(panels, columns=2)
+    return panels
+
+
+# %% tags=["hide-input"]
+if len(between := tables.couplings(chapter.runs["between"])):
     chapter.figure(
         "figure_5_c",
-        panels,
+        plot_couplings(between),
         "From the parallel layout to the sequential one, with 16 layers of one filter.",
         "The validation loss over lambda, as trained and with the products dropped.",
         between,
     )
-else:
-    chapter.not_run("the networks between the layouts", scale="paper", parts=["between"])
+
+# %% tags=["hide-input"]
+if len(stacks := select(between, coupling=1)):
+    level = between.groupby("dataset")["val_loss"]
+    chapter.conclude(
+        f"""The value of $\\lambda$ hardly matters for training: the worst validation loss is only
+        {(level.max() / level.min()).max() - 1:.0%} above the best. But the dropped terms are far
+        from small. Without them, the trained stack's loss rises to
+        {stacks["truncated_loss"].min():,.0f}, where guessing scores 2.3. So the layouts do not tie
+        because one approximates the other. Each finds weights of its own that work about equally
+        well, which is all that the author claims.""",
+        {"5.j": "fails"},
+        provided=(level.max() < 1.1 * level.min()).all() and stacks["truncated_loss"].min() > 2.3,
+    )
+for name in () if chapter.parameters.quick else sorted({*grid.EXAMPLES} - {*between["dataset"]}):
+    what = f"these networks on {images.NAMES[name]}"
+    chapter.not_run(what, scale="paper", parts=["between"], datasets=[name])
 
 # %% [markdown]
 # ## Would a second-order method separate them?

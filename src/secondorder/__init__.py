@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from secondorder.optim.methods.rmsprop import ClassicRMSprop
     from secondorder.optim.svd import svd_initialize
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CG",
     "LBFGS",

@@ -258,6 +258,8 @@ def _kernel(runs: Runs) -> Finding:
     section="§5.2",
     source=Source.OURS,
     shown_in=("figure_5_c",),
+    verdict="fails",
+    evidence="On CIFAR-10, dropping them changes the logits by {max[CIFAR-10]} times their spread.",
 )
 def _dropped(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:

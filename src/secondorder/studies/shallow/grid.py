@@ -90,8 +90,9 @@ def _variants(part: str, quick: bool) -> list[Settings]:
 
 
 def _run(given: Parameters, dataset: str, variant: Settings, seed: int) -> ResidualRun:
-    settings = USUAL | PUBLISHED | {"examples": EXAMPLES.get(dataset)} | variant
-    settings |= (_QUICK if given.quick else {}) | given.reducing | given.variation
+    settings: Settings = USUAL | PUBLISHED | {"examples": EXAMPLES.get(dataset)} | variant
+    for changes in (_QUICK if given.quick else {}, given.reducing, given.variation):
+        settings.update(changes)
     if settings.get("method") == "cg":
         settings["rate"] = None
     return ResidualRun(**settings, dataset=Dataset(dataset), seed=seed)

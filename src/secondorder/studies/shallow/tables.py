@@ -50,6 +50,7 @@ def couplings(runs: pd.DataFrame) -> pd.DataFrame:
     """The networks between the layouts. The parallel one has no terms to drop."""
     measured = ["coupling", "dropped", "truncated_loss", "truncated_accuracy"]
     runs = runs.reindex(columns=["dataset", "seed", *measured, *LOSSES, "val_accuracy", "key"])
+    runs = runs[runs.groupby("dataset")["coupling"].transform("count") > 0]
     parallel = {"truncated_loss": runs["val_loss"], "truncated_accuracy": runs["val_accuracy"]}
     return runs.fillna({"coupling": 0.0, "dropped": 0.0, **parallel})
 
