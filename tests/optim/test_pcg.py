@@ -106,6 +106,7 @@ def test_a_functional_classifier_with_separate_activations_and_a_frozen_layer(se
         "pcg",
         max_gradients=200,
         line_search=search,
+        training=False,
     )
     assert result.loss < 0.05
     assert (frozen.get_weights()[0] == before).all()

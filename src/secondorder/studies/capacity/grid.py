@@ -63,8 +63,8 @@ def grid(given: Parameters) -> Grid:
         run(focus, depths, method, seed, **arms[method])
         for depths, method, seed in product(raced, arms, seeds[: decay.SEEDS])
     ]
-    if given.scale == "book" and not given.reducing and not given.variation:
-        rivals = decay.shipped("capacity", rivals)
+    if given.scale == "book" and not given.reducing:  # a true variation has no shipped runs
+        rivals = decay.shipped("capacity", rivals) or rivals
     controls = {
         "scipy": [run(focus, *c) for c in product(own + cross, [Method.SCIPY_CG, Method.CG], few)],
         "settings": [
