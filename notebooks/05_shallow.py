@@ -34,6 +34,7 @@ rate = None  # RMSprop's learning rate, above 0
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say
+from secondorder.report.stats import select
 from secondorder.studies.shallow import grid, tables
 
 chapter = Chapter("shallow", globals())
