@@ -185,7 +185,7 @@ def _shown_comparison(row: dict[str, Any]) -> dict[str, str]:
         interval = " to ".join(map(number, row["interval"]))
     bounds = [f"{side} {row[side]:.3g}" for side in ("above", "below") if row[side] is not None]
     if row["margin"]:
-        bounds.append(f"by a factor of {number(row['margin'], 2)}")
+        bounds.append(f"by a factor of {row['margin']:.3g}")
     return {
         "part": "; ".join(row["part"]),
         "what": row["label"],

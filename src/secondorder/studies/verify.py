@@ -8,6 +8,7 @@ end of one run of every method and precision must be the same within a factor.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from secondorder.runs.record import Record
@@ -129,9 +130,13 @@ def _for_starts(runs: list[Shipped], context: Context, checks: list[Check]) -> l
 
 
 def _has_an_end(run: Shipped) -> bool:
+    """Whether the last loss means something. That of a curve which still jumps up is chance."""
     curves = _losses(run.record).values()
-    finite = all(None not in losses.values() for losses in curves)
-    return run.spec.repeatable and finite and any(max(losses) >= LEAST_STEPS for losses in curves)
+    if not run.spec.repeatable or any(None in losses.values() for losses in curves):
+        return False
+    last_steps = (pair for losses in curves for pair in pairwise([*losses.values()][-6:]))
+    steady = all(after <= 2 * before for before, after in last_steps)
+    return steady and any(max(losses) >= LEAST_STEPS for losses in curves)
 
 
 def _for_ends(runs: list[Shipped], context: Context, checks: list[Check]) -> list[Shipped]:
