@@ -385,7 +385,7 @@ style.legend(grid, 2)
 caption = """The error at new points over the processor's time, on the first seed. The first seconds
 go partly to tracing and compiling."""
 alt = "The relative error on a logarithmic axis over seconds, with a panel for each problem."
-chapter.figure("figure_6_d", grid, caption, alt, curves)
+chapter.figure("figure_6_d", grid, caption, alt, curves, unchecked=list(curves))
 
 # %% tags=["hide-input"]
 fits = timed["network"].isin(["franke", "friedman"])

@@ -133,9 +133,11 @@ class Page:
         estimates = {f"{column}_{end}" for column in unchecked for end in ("low", "high")}
         ignored = {"keys", *unchecked, *estimates}
         checked = [column for column in numbers if not tables.is_unchecked(column, ignored)]
+        # Where nothing is checked, neither is the number of rows.
+        compared = numbers[checked] if checked else pd.DataFrame()
         picture: dict[str, object] = {
             "image/png": base64.b64encode(image).decode(),
-            FIGURE_DATA: numbers[checked].to_csv(index=False, sep=";", float_format="%.3e"),
+            FIGURE_DATA: compared.to_csv(index=False, sep=";", float_format="%.3e"),
         }
         if chart:
             picture[CHART] = chart
