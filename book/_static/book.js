@@ -13,8 +13,8 @@ function onNewWidth(element, changed) {
 }
 
 // Shrink what is a little too wide. What is wider still scrolls, and says so. Paper cannot scroll.
-function fitWide() {
-  for (const box of document.querySelectorAll("div.numbers, div.math, .pst-scrollable-table-container")) {
+function fitWide(within = document) {
+  for (const box of within.querySelectorAll("div.numbers, div.math, .pst-scrollable-table-container")) {
     const content = box.querySelector("table, mjx-container");
     if (!content || !box.clientWidth) continue;
     const cue = box.previousElementSibling?.matches(".scroll-cue") && box.previousElementSibling;
@@ -46,8 +46,8 @@ async function settle() {
 
 addEventListener("load", settle);
 // The text's width changes with the window, and also while a sidebar slides in or out.
-addEventListener("load", () => document.querySelectorAll("article").forEach((text) => onNewWidth(text, fitWide)));
-document.addEventListener("toggle", fitWide, true);
+addEventListener("load", () => document.querySelectorAll("article").forEach((text) => onNewWidth(text, () => fitWide())));
+document.addEventListener("toggle", (event) => fitWide(event.target), true);
 
 // On a phone the contents are a drawer, which would keep covering the section that was chosen.
 document.addEventListener("click", (event) => event.target.closest("dialog a[href]")?.closest("dialog").close());
