@@ -73,7 +73,10 @@ chapter.answer(
 # and the number of hidden layers. The *constraints* are the $KM$ numbers to be fitted.
 
 # %% tags=["hide-input"]
-chapter.table("table_1_1", tables.problems(), "The test problems, counted from the built models.")
+from secondorder.studies.sizes import as_printed
+
+counted, caption = tables.problems(), "The test problems, counted from the built models."
+chapter.table("table_1_1", counted, caption, as_printed(counted, "table_1_1"))
 
 # %% [markdown]
 # These counts are the printed ones. Within a class they are nearly equal, so the deeper networks

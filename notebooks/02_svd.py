@@ -159,7 +159,10 @@ plt.show()
 # The problems are the shallow ones of Chapter 1.
 
 # %% tags=["hide-input"]
-chapter.table("table_2_1", tables.problems(), "The test problems, counted from the built models.")
+from secondorder.studies.sizes import as_printed
+
+counted, caption = tables.problems(), "The test problems, counted from the built models."
+chapter.table("table_2_1", counted, caption, as_printed(counted, "table_2_1"))
 
 # %% [markdown]
 # Each has fewer examples than inputs, which will matter below. The counts are the printed ones, but

@@ -66,7 +66,10 @@ chapter.answer(
 # layers, and 30k means thirty thousand.
 
 # %% tags=["hide-input"]
-chapter.table("table_4_1", tables.networks(), "The largest networks, counted from built models.")
+from secondorder.studies.sizes import as_printed
+
+counted, caption = tables.networks(), "The largest networks, counted from built models."
+chapter.table("table_4_1", counted, caption, as_printed(counted, "table_4_1"))
 
 # %% [markdown]
 # These counts are the printed ones. For the smaller networks we scale all dimensions by one factor.

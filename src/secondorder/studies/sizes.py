@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from secondorder.models.dense import Stack
+from secondorder.studies import published
 
 
 def counted(problems: Iterable[tuple[str, Stack, int]]) -> pd.DataFrame:
@@ -25,3 +26,10 @@ def counted(problems: Iterable[tuple[str, Stack, int]]) -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows)
+
+
+def as_printed(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The table with the column names of its printed twin, for its CSV file."""
+    if name == "table_2_1":  # it has the width before the examples
+        table = table.iloc[:, [0, 1, 2, 4, 3, 5, 6]]
+    return table.set_axis(published.table(name).columns, axis="columns")
