@@ -33,7 +33,8 @@ class SelfAttention(keras.layers.Layer):
         query_key = ops.reshape(ops.einsum("ihk,jhk->ihj", query.kernel, keys), (d, -1))
         # The keys' bias adds one number to all of a query's scores, so its gradient is zero.
         offset = ops.reshape(ops.einsum("hk,jhk->hj", query.bias, keys) + 0 * key.bias, (-1,))
-        value_output = ops.reshape(ops.einsum("ihk,hkj->hij", value.kernel, out.kernel), (-1, d))
+        # Stored transposed, because XLA computes the gradient of a wide matrix faster.
+        value_output = ops.reshape(ops.einsum("ihk,hkj->jhi", value.kernel, out.kernel), (d, -1))
         bias = ops.einsum("hk,hkj->j", value.bias, out.kernel) + out.bias
 
         x = ops.reshape(rows, (-1, self.tokens, d))
@@ -41,7 +42,5 @@ class SelfAttention(keras.layers.Layer):
             ops.matmul(rows, query_key) + offset, (-1, self.tokens * self.heads, d)
         )
         weights = ops.softmax(ops.matmul(queries, ops.swapaxes(x, 1, 2)))
-        return (
-            ops.matmul(ops.reshape(ops.matmul(weights, x), (-1, self.heads * d)), value_output)
-            + bias
-        )
+        attended = ops.reshape(ops.matmul(weights, x), (-1, self.heads * d))
+        return ops.einsum("ni,ji->nj", attended, value_output) + bias

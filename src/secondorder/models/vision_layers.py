@@ -37,20 +37,23 @@ class View(keras.layers.Layer):
         across, down = (grid.reshape(1, -1) for grid in np.meshgrid(steps, steps))
         cos, sin = ops.cos(views[:, :1]), ops.sin(views[:, :1])
 
-        def neighbours(offset: Any) -> list[tuple[Any, Any]]:
-            """The two nearest pixels along one axis, with their weights."""
+        def locate(offset: Any) -> tuple[Any, Any]:
+            """The first of the two nearest pixels along one axis, and the weight of the second."""
             at = side - ops.abs(side - ops.abs(offset + side / 2)) - 0.5
             at = ops.clip(at, 0, side - 1)
             low = ops.minimum(ops.floor(at), side - 2)
-            return [(ops.cast(low, "int32"), low + 1 - at), (ops.cast(low, "int32") + 1, at - low)]
+            return ops.cast(low, "int32"), (at - low)[..., None]
 
-        columns = neighbours(cos * across - sin * down + side * views[:, 1:2])
-        rows = neighbours(sin * across + cos * down + side * views[:, 2:])
+        column, right = locate(cos * across - sin * down + side * views[:, 1:2])
+        row, below = locate(sin * across + cos * down + side * views[:, 2:])
         first = side * side * ops.arange(ops.shape(images)[0], dtype="int32")[:, None]
-        pixels = ops.reshape(images, (-1, channels))
-        blend = sum(
-            ops.take(pixels, first + side * row + column, axis=0) * (height * width)[..., None]
-            for row, height in rows
-            for column, width in columns
-        )
-        return ops.reshape(blend, (-1, side, side, channels))
+        corner, pixels = first + side * row + column, ops.reshape(images, (-1, channels))
+
+        def blend() -> Any:
+            a, b, c, d = (ops.take(pixels, corner + i, axis=0) for i in (0, 1, side, side + 1))
+            top, bottom = a + (b - a) * right, c + (d - c) * right
+            return ops.reshape(top + (bottom - top) * below, (-1, side, side, channels))
+
+        # XLA fuses nothing into a branch. Otherwise it would locate and convert each pixel anew for
+        # every channel and neighbour, which takes three times as long.
+        return ops.cond(ops.any(views != 0), blend, blend)
