@@ -30,6 +30,9 @@ epochs = None  # passes over the training images
 width = None  # the length of each patch's vector, up to 1,024
 patch = None  # a patch's side, which must divide the image's
 rate = None  # AdamW's learning rate, above 0
+class_token = None  # true to classify from one extra token, not from the mean of all
+dropout = None  # the share of attention weights and dense units to drop, below 1
+weight_decay = None  # AdamW's, above 0; Keras multiplies it by the rate
 
 # %% tags=["hide-input"]
 from secondorder.publishing.chapter import Chapter, say

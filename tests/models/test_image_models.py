@@ -18,7 +18,7 @@ from secondorder.data import images, layouts
 from secondorder.models.residual import Residual
 from secondorder.models.self_attention import SelfAttention
 from secondorder.models.transformer import Transformer, restart
-from secondorder.models.vision_layers import CROP, View, random_views
+from secondorder.models.vision_layers import CROP, Positions, View, random_views
 from secondorder.runs import checkpoint
 from secondorder.runs.spec import Context
 from secondorder.studies import attention, published
@@ -96,21 +96,47 @@ def test_the_transformer_gives_all_43_plotted_ratios():
             assert run.network.build().count_params() == run.network.parameters
 
 
-@pytest.mark.parametrize("heads", [1, 3])
-def test_the_rearranged_attention_is_keras_attention(heads):
+@pytest.mark.parametrize("heads, queries, dropout", [(1, 5, 0.0), (3, 5, 0.0), (1, 1, 0.5)])
+def test_the_rearranged_attention_is_keras_attention(heads, queries, dropout):
     rng = np.random.default_rng(heads)
-    ours = SelfAttention(heads, width=4, tokens=5)
+    ours = SelfAttention(heads, 4, 5, queries, keras.layers.Dropout(dropout, seed=1))
     ours.build((None, 4))
     ours.set_weights([0.5 * rng.normal(size=w.shape) for w in ours.weights])
+    plain = keras.layers.MultiHeadAttention(heads, 4, dropout=dropout, seed=1)
+    plain.build((None, queries, 4), (None, 5, 4))
+    plain.set_weights(ours.get_weights())
+
+    def rearranged(rows):
+        return ours(rows, training=True)
 
     def theirs(rows):
         x = tf.reshape(rows, (2, 5, 4))
-        return tf.reshape(ours.maps(x, x), (10, 4))
+        return tf.reshape(plain(x[:, :queries], x, training=True), (-1, 4))
 
-    theirs.trainable_variables = ours.trainable_variables
+    rearranged.trainable_variables = ours.trainable_variables
+    theirs.trainable_variables = plain.trainable_variables
     x = tf.constant(rng.normal(size=(10, 4)), "float32")
-    for a, b in zip(outputs_and_gradients(ours, x), outputs_and_gradients(theirs, x), strict=True):
+    found = (outputs_and_gradients(layer, x) for layer in (rearranged, theirs))
+    for a, b in zip(*found, strict=True):
         np.testing.assert_allclose(a, b, atol=1e-4)
+
+
+def test_a_class_token_gives_what_the_first_of_all_the_tokens_would():
+    network = Transformer(8, 4, 6, 1, 10, heads=2, encoders=2, class_token=True)
+    ours, layers = network.build(), keras.layers
+    assert ours.count_params() == network.parameters
+    patches = keras.Input((4, 16))
+    z = layers.Dense(6)(patches)
+    z = Positions()(keras.ops.concatenate([0 * z[:, :1], z], axis=1))
+    for _ in range(2):
+        normed = layers.LayerNormalization(epsilon=1e-6)(z)
+        z = z + layers.MultiHeadAttention(2, 6)(normed, normed)
+        z = z + layers.Dense(6)(layers.Dense(6, "gelu")(layers.LayerNormalization(epsilon=1e-6)(z)))
+    plain = keras.Model(patches, layers.Dense(10)(layers.LayerNormalization(epsilon=1e-6)(z)[:, 0]))
+    plain.set_weights(ours.get_weights())
+    x = np.random.default_rng(0).random((3, 8, 8, 1), "float32")
+    cut = x.reshape(3, 2, 4, 2, 4).swapaxes(2, 3).reshape(3, 4, 16)
+    np.testing.assert_allclose(ours(x), plain(cut), atol=1e-4)
 
 
 def test_a_transformers_start_depends_on_its_seed_alone():
@@ -168,8 +194,11 @@ def test_each_official_layout_trains_end_to_end(tmp_path, monkeypatch, name):
     assert tiny_transformer(name).run(Context(tmp_path)).measurements["test_accuracy"] == 1
 
 
-def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch):
-    run = next(iter(Study("shallow", {"parts": "depth", "epochs": 3}).specs.values()))
+@pytest.mark.parametrize(
+    "study, given", [("shallow", {"parts": "depth"}), ("attention", {"dropout": 0.5})]
+)
+def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, study, given):
+    run = next(iter(Study(study, given | {"epochs": 3}).specs.values()))
     whole, save, saved = run.run(Context()), checkpoint.save, []
 
     def save_and_stop(path, arrays, notes):

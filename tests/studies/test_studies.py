@@ -21,6 +21,9 @@ from secondorder.studies.study import MissingRecords, Study
 CHANGES = {
     "kernel": 8,
     "patch": 4,
+    "class_token": "true",
+    "dropout": "0.1",
+    "weight_decay": "0.1",
     "seeds": "[7]",
     "budget": "33",
     "epochs": "7",

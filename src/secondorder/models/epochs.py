@@ -58,15 +58,11 @@ def _loss(logits: Tensor, labels: Tensor, step: Steps) -> Tensor:
 
 
 class Trainer:
-    """Minimises a classifier's cross-entropy. Calling it makes the steps and returns their losses.
-
-    The model must not hold state that changes in a forward pass, as batch normalisation does.
-    """
+    """Minimises a classifier's cross-entropy. A call makes the steps and returns their losses."""
 
     def __init__(self, model: keras.Model, optimizer: keras.Optimizer) -> None:
         self.model, self.optimizer = model, optimizer
         optimizer.build(model.trainable_variables)
-        self.variables = [*model.trainable_variables, *optimizer.variables]
         on_jax = keras.backend.backend() == "jax"
         self._loop = self._jax_loop() if on_jax else self._tensorflow_loop()
 
@@ -83,7 +79,7 @@ class Trainer:
         def loop(pictures: Tensor, labels: Tensor, steps: Steps) -> Tensor:
             def update(step: Steps) -> Tensor:
                 with tf.GradientTape() as tape:
-                    loss = _loss(self.model(_inputs(pictures, step)), labels, step)
+                    loss = _loss(self.model(_inputs(pictures, step), training=True), labels, step)
                 self.optimizer.apply(tape.gradient(loss, weights), weights)
                 return loss
 
@@ -94,27 +90,28 @@ class Trainer:
     def _jax_loop(self) -> Any:
         import jax
 
-        count = len(self.model.trainable_variables)
+        model, optimizer = self.model, self.optimizer
+        variables = model.trainable_variables, model.non_trainable_variables, optimizer.variables
 
         @jax.jit
-        def scan(state: list[Tensor], pictures: Tensor, labels: Tensor, steps: Steps) -> Tensor:
-            def loss(weights: list[Tensor], step: Steps) -> Tensor:
-                fixed = [variable.value for variable in self.model.non_trainable_variables]
-                logits, _ = self.model.stateless_call(weights, fixed, _inputs(pictures, step))
-                return _loss(logits, labels, step)
+        def scan(state: tuple, pictures: Tensor, labels: Tensor, steps: Steps) -> Tensor:
+            def loss(weights: list[Tensor], seeds: list[Tensor], step: Steps) -> Tensor:
+                inputs = _inputs(pictures, step)
+                logits, seeds = model.stateless_call(weights, seeds, inputs, training=True)
+                return _loss(logits, labels, step), seeds
 
-            def update(state: list[Tensor], step: Steps) -> tuple[list[Tensor], Tensor]:
-                weights, memory = state[:count], state[count:]
-                value, gradients = jax.value_and_grad(loss)(weights, step)
-                weights, memory = self.optimizer.stateless_apply(memory, gradients, weights)
-                return [*weights, *memory], value
+            def update(state: tuple, step: Steps) -> tuple[tuple, Tensor]:
+                weights, seeds, memory = state
+                (value, seeds), grads = jax.value_and_grad(loss, has_aux=True)(weights, seeds, step)
+                weights, memory = optimizer.stateless_apply(memory, grads, weights)
+                return (weights, seeds, memory), value
 
             return jax.lax.scan(update, state, steps)
 
         def loop(pictures: Tensor, labels: Tensor, steps: Steps) -> Tensor:
-            state, losses = scan([v.value for v in self.variables], pictures, labels, steps)
-            for variable, value in zip(self.variables, state, strict=True):
-                variable.assign(value)
+            state = tuple([variable.value for variable in group] for group in variables)
+            state, losses = scan(state, pictures, labels, steps)
+            keras.tree.map_structure(lambda old, new: old.assign(new), variables, state)
             return losses
 
         return loop

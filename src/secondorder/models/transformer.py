@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Transformer:
-    """Pre-norm encoders in which every head, and the feed-forward part, has the full width."""
+    """Pre-norm encoders in which every head, and the feed-forward part, has the full width.
+
+    The classifier reads the mean of all tokens or, with ``class_token``, one extra token that
+    starts from its position alone. ``dropout`` acts on the attention weights and after each layer
+    of the feed-forward part.
+    """
 
     side: int
     patch: int
@@ -23,10 +28,12 @@ class Transformer:
     classes: int
     heads: int
     encoders: int
+    class_token: bool = False
+    dropout: float = 0.0
 
     @property
     def tokens(self) -> int:
-        return (self.side // self.patch) ** 2
+        return (self.side // self.patch) ** 2 + self.class_token
 
     @property
     def encoder_parameters(self) -> int:
@@ -39,25 +46,33 @@ class Transformer:
         head = 2 * self.width + (self.width + 1) * self.classes
         return embedding + self.encoder_parameters + head
 
-    def build(self) -> keras.Model:
-        """The model from pixels in [0, 1] to logits."""
+    def build(self, seed: int = 0) -> keras.Model:
+        """The model from pixels in [0, 1] to logits. ``seed`` is that of the dropout."""
         import keras
         from keras import layers, ops
 
         from secondorder.models.self_attention import SelfAttention
         from secondorder.models.vision_layers import Positions
 
+        rng = np.random.default_rng(seed)
+
+        def dropout() -> keras.Layer:
+            return layers.Dropout(self.dropout, seed=int(rng.integers(2**31)))
+
         d, across = self.width, self.side // self.patch
         images = keras.Input((self.side, self.side, self.channels))
         z = layers.Reshape((across, self.patch, across, -1))(images)
-        z = layers.Reshape((self.tokens, -1))(layers.Permute((1, 3, 2, 4))(z))
-        z = ops.reshape(Positions()(layers.Dense(d)(z)), (-1, d))  # plain matrices are faster
-        for _ in range(self.encoders):
+        z = layers.Reshape((across**2, -1))(layers.Permute((1, 3, 2, 4))(z))
+        z = Positions()(layers.ZeroPadding1D((int(self.class_token), 0))(layers.Dense(d)(z)))
+        z, kept = ops.reshape(z, (-1, d)), self.tokens  # plain matrices are faster
+        for remaining in range(self.encoders, 0, -1):
             normed = layers.LayerNormalization(epsilon=1e-6)(z)
-            z = z + SelfAttention(self.heads, d, self.tokens)(normed)
+            if self.class_token and remaining == 1:  # Nothing reads the other tokens any more.
+                z, kept = ops.reshape(z, (-1, self.tokens, d))[:, 0], 1
+            z = z + SelfAttention(self.heads, d, self.tokens, kept, dropout())(normed)
             normed = layers.LayerNormalization(epsilon=1e-6)(z)
-            z = z + layers.Dense(d)(layers.Dense(d, "gelu")(normed))
-        z = ops.reshape(layers.LayerNormalization(epsilon=1e-6)(z), (-1, self.tokens, d))
+            z = z + dropout()(layers.Dense(d)(dropout()(layers.Dense(d, "gelu")(normed))))
+        z = ops.reshape(layers.LayerNormalization(epsilon=1e-6)(z), (-1, kept, d))
         z = layers.GlobalAveragePooling1D()(z)
         return keras.Model(images, layers.Dense(self.classes)(z))
 

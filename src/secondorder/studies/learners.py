@@ -51,7 +51,7 @@ class KerasLearner:
 
         self.model, self.images, self.extras = model, images, extras
         self._trainer = Trainer(model, model.optimizer)
-        self._variables = [*model.weights, *model.optimizer.variables]
+        self._variables = [*model.variables, *model.optimizer.variables]
         arrays = () if images.pixels is None else (images.pixels, images.labels)
         self._on_device = [ops.convert_to_tensor(array) for array in arrays]
 

@@ -45,13 +45,16 @@ WIDEST = 1024
 
 
 class Parameters(ImageParameters):
-    VARIATIONS = ("width", "patch", "rate")
+    VARIATIONS = ("width", "patch", "rate", "class_token", "dropout", "weight_decay")
 
     datasets: p.Several[Annotated[str, p.one_of(*PUBLISHED | REDUCED)]] | None = None
     pictures: p.Folder | None = None
     width: Annotated[p.Whole, Field(le=WIDEST)] | None = None
     patch: p.Whole | None = None
     rate: p.Positive | None = None
+    class_token: bool | None = None
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    weight_decay: p.Positive | None = None
 
     def model_post_init(self, _: object) -> None:
         if set(self.datasets or ()) - set(VALID[self.scale]):

@@ -41,9 +41,12 @@ class TransformerRun(ImageRun):
     folder: Path | None = field(default=None, metadata={"in_key": False})
     rate: float | None = None
     start: Literal["older"] | None = None  # the starting weights of Keras 2.9, not today's
+    class_token: bool | None = None
+    dropout: float | None = None
+    weight_decay: float | None = None  # as in Keras 3, which multiplies it by the rate
 
     def __post_init__(self) -> None:
-        self.unset_defaults(rate=RATE)
+        self.unset_defaults(rate=RATE, class_token=False, dropout=0, weight_decay=DECAY)
 
     @property
     def image_side(self) -> int:
@@ -52,7 +55,8 @@ class TransformerRun(ImageRun):
     @property
     def network(self) -> Transformer:
         sizes = self.side, self.patch, self.width, images.channels(self.dataset), self.classes
-        return Transformer(*sizes, self.heads, self.encoders)
+        choices = bool(self.class_token), self.dropout or 0.0
+        return Transformer(*sizes, self.heads, self.encoders, *choices)
 
     @property
     def q(self) -> float:
@@ -60,12 +64,15 @@ class TransformerRun(ImageRun):
 
     @property
     def verification_group(self) -> str:
-        return f"AdamW on {self.dataset}" + ", older start" * bool(self.start)
+        choices = {"older start": self.start, "class token": self.class_token}
+        return ", ".join([f"AdamW on {self.dataset}", *filter(choices.get, choices)])
 
     def cost(self) -> float:
         network = self.network
         attention = 2 * self.encoders * self.heads * network.tokens * self.width
         image = 6 * network.tokens * (network.encoder_parameters + attention) / 25e9
+        if self.class_token:  # whose last encoder costs little
+            image *= 1 - 0.92 / self.encoders
         image += 5e-8 * self.side**2
         from_files = self.dataset in (*layouts.LAYOUTS, "own")
         if from_files and not images.fit_in_memory(self.examples, self.side):
@@ -98,11 +105,13 @@ class TransformerRun(ImageRun):
         from secondorder.models.vision_layers import View
 
         data = self.load(context)
-        transformer = self.network.build()
+        transformer = self.network.build(self.seed)
         restart(transformer, self.seed, older=bool(self.start))
         inputs = keras.Input(transformer.input_shape[1:]), keras.Input((3,))
         model = keras.Model(inputs, transformer(View()(*inputs)))
-        optimizer = keras.optimizers.AdamW(self.rate or RATE, weight_decay=DECAY)
+        optimizer = keras.optimizers.AdamW(
+            self.rate or RATE, weight_decay=self.weight_decay or DECAY
+        )
         model.compile(optimizer, cross_entropy(), jit_compile=True)
         centred = np.zeros((self.batch, 3), "float32")
         learner = KerasLearner(model, data.train, centred)
