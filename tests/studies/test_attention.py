@@ -121,7 +121,7 @@ def test_the_book_shows_what_is_shipped_and_other_seeds_ask_for_every_network(mo
     given = {"scale": "book", "datasets": "cifar100"}
     asked = Study("attention", given | {"seeds": [5]}).specs
     full_size = grid.published_run("cifar100", heads=1, encoders=4).key
-    monkeypatch.setattr(grid, "shipped_keys", lambda _: {*asked, full_size})
+    monkeypatch.setattr(grid, "shipped_records", lambda _: {*asked, full_size})
     shown = Study("attention", given).specs
     assert len(asked) == 11 and len(shown) == 3 and full_size in shown
 

@@ -92,7 +92,7 @@ def test_the_rule_finds_the_printed_conclusion_in_table_5_2():
 
 def test_the_book_shows_what_is_shipped_and_the_table_has_every_published_run_among_it(monkeypatch):
     wanted = grid.grid(grid.Parameters(scale="paper", parts=("ratio",)))["ratio"][:3]
-    monkeypatch.setattr(grid, "shipped_keys", lambda _: {run.key for run in wanted})
+    monkeypatch.setattr(grid, "shipped_records", lambda _: {run.key for run in wanted})
     shown = grid.grid(grid.Parameters(scale="book"))
     assert shown["ratio"] == wanted and set(shown["table"]) == set(wanted) and not shown["depth"]
 

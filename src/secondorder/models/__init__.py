@@ -1,1 +1,5 @@
 """The networks that the chapters train."""
+
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any  # of whichever backend Keras runs on

@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
+
+from secondorder.models import Tensor
 
 if TYPE_CHECKING:
     import keras
@@ -51,7 +53,7 @@ class Stack:
 
         leak, activation = self.leak, keras.activations.get(str(self.activation))
 
-        def leaky(z: Any) -> Any:
+        def leaky(z: Tensor) -> Tensor:
             return (1 - leak) * activation(z) + leak * z
 
         activations = [leaky if leak else activation] * (len(self.sizes) - 2) + [None]

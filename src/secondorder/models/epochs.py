@@ -4,14 +4,14 @@ The pictures stay on the device. The host sends only the numbers of each batch's
 back each step's loss.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from secondorder.models import Tensor
 
 
 def padded(array: np.ndarray, length: int) -> np.ndarray:
@@ -70,7 +70,7 @@ class Trainer:
         """``pictures`` holds bytes, or pixels in [0, 1]. Tensors stay on the device."""
         return np.asarray(self._loop(pictures, labels, steps), "float64")
 
-    def _tensorflow_loop(self) -> Any:
+    def _tensorflow_loop(self) -> Callable[..., Tensor]:
         import tensorflow as tf
 
         weights = self.model.trainable_variables
@@ -87,7 +87,7 @@ class Trainer:
 
         return loop
 
-    def _jax_loop(self) -> Any:
+    def _jax_loop(self) -> Callable[..., Tensor]:
         import jax
 
         model, optimizer = self.model, self.optimizer

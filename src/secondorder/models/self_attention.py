@@ -1,12 +1,11 @@
 """Keras' multi-head self-attention, rearranged for heads that have the full width."""
 
 import math
-from typing import Any
 
 import keras
 from keras import ops
 
-Tensor = Any
+from secondorder.models import Tensor
 
 
 class SelfAttention(keras.layers.Layer):

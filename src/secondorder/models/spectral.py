@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-Tensor = Any
+from secondorder.models import Tensor
 
 
 def _waves(frequencies: int, positions: np.ndarray, period: int) -> np.ndarray:

@@ -1,19 +1,19 @@
 """Learned positions, and an augmentation that XLA can compile, which Keras' own layers are not."""
 
-from typing import Any
-
 import keras
 import numpy as np
 from keras import ops
+
+from secondorder.models import Tensor
 
 CROP, SHIFT, TURN = 0.8, 0.1, 0.2  # of the side, of the side, and of a full turn
 
 
 class Positions(keras.layers.Layer):
-    def build(self, shape: Any) -> None:
+    def build(self, shape: tuple) -> None:
         self.embedding = self.add_weight(shape[1:], "uniform", name="positions")
 
-    def call(self, tokens: Any) -> Any:
+    def call(self, tokens: Tensor) -> Tensor:
         return tokens + self.embedding
 
 
@@ -28,16 +28,16 @@ def random_views(count: int, rng: np.random.Generator) -> np.ndarray:
 class View(keras.layers.Layer):
     """Resample each image's crop to full size, mirroring at the edges. Zeros mean the centre."""
 
-    def compute_output_shape(self, images_shape: Any, views_shape: Any) -> Any:
+    def compute_output_shape(self, images_shape: tuple, views_shape: tuple) -> tuple:
         return images_shape
 
-    def call(self, images: Any, views: Any) -> Any:
+    def call(self, images: Tensor, views: Tensor) -> Tensor:
         side, channels = images.shape[2:]
         steps = CROP * (np.arange(side, dtype="float32") - (side - 1) / 2)
         across, down = (grid.reshape(1, -1) for grid in np.meshgrid(steps, steps))
         cos, sin = ops.cos(views[:, :1]), ops.sin(views[:, :1])
 
-        def locate(offset: Any) -> tuple[Any, Any]:
+        def locate(offset: Tensor) -> tuple[Tensor, Tensor]:
             """The first of the two nearest pixels along one axis, and the weight of the second."""
             at = side - ops.abs(side - ops.abs(offset + side / 2)) - 0.5
             at = ops.clip(at, 0, side - 1)
@@ -49,7 +49,7 @@ class View(keras.layers.Layer):
         first = side * side * ops.arange(ops.shape(images)[0], dtype="int32")[:, None]
         corner, pixels = first + side * row + column, ops.reshape(images, (-1, channels))
 
-        def blend() -> Any:
+        def blend() -> Tensor:
             a, b, c, d = (ops.take(pixels, corner + i, axis=0) for i in (0, 1, side, side + 1))
             top, bottom = a + (b - a) * right, c + (d - c) * right
             return ops.reshape(top + (bottom - top) * below, (-1, side, side, channels))

@@ -1,5 +1,6 @@
 """Show prose, tables and figures in a notebook, and save them in its ``output_dir``."""
 
+import atexit
 import base64
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
@@ -21,7 +22,8 @@ from secondorder.runs.quiet import import_quietly
 ITEM = "secondorder"
 FIGURE_DATA = "text/csv"  # travels with each picture, for nbval to compare
 CHART = "application/vnd.vegalite.v5+json"
-KERNEL_SETTINGS = ExitStack()  # never closed, so that they hold in all later cells
+KERNEL_SETTINGS = ExitStack()  # They hold in all later cells.
+atexit.register(KERNEL_SETTINGS.close)
 
 
 def say(text: str) -> None:

@@ -68,7 +68,7 @@ def bridged_gradient(model: Any, like: Weights, x: np.ndarray, y: np.ndarray) ->
     inputs, targets = tf.constant(x), tf.constant(y)
 
     @tf.function(autograph=False)
-    def evaluate() -> Any:
+    def evaluate() -> tuple[tf.Tensor, list[tf.Tensor]]:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(model(inputs) - targets))
         return loss, tape.gradient(loss, model.trainable_variables)
@@ -101,7 +101,7 @@ def scipy_minimize(
         calls += 1
         return gradient(flat)
 
-    def log(intermediate_result: Any) -> None:
+    def log(intermediate_result: scipy.optimize.OptimizeResult) -> None:
         nonlocal best
         if calls <= max_gradients:
             best = intermediate_result.x.copy()

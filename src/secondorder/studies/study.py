@@ -4,7 +4,7 @@ import math
 import shlex
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -39,9 +39,9 @@ def grid_module(study: str) -> ModuleType:
     return import_module(f"secondorder.studies.{study}.grid")
 
 
-def shipped_keys(study: str) -> Set[str]:
-    """The runs that come with the package. The book shows a long run once it is among them."""
-    return Store(paths.RECORDED / f"{study}.jsonl").records.keys()
+def shipped_records(study: str) -> dict[str, Record]:
+    """The records that come with the package. The book shows a long run once it is among them."""
+    return Store(paths.RECORDED / f"{study}.jsonl").records
 
 
 class MissingRecords(RuntimeError):
@@ -109,7 +109,7 @@ class Study:
         self.specs = {spec.key: spec for part in self.grid.values() for spec in part}
         self.store = Store(self.parameters.results / f"{name}.jsonl")
         unshipped = self.parameters.fresh or self.parameters.quick
-        self.shipped = {} if unshipped else Store(paths.RECORDED / f"{name}.jsonl").records
+        self.shipped = {} if unshipped else shipped_records(name)
         self.context = Context(
             data_folder(getattr(self.parameters, "data_dir", None)),
             self.parameters.results / "checkpoints",
@@ -156,7 +156,7 @@ class Study:
     def estimate(self, specs: Iterable[Spec]) -> float:
         """Core-seconds for these runs: what their twins on other seeds took, or else a guess."""
         taken = defaultdict(list)
-        shipped = self.shipped or Store(paths.RECORDED / f"{self.name}.jsonl").records
+        shipped = self.shipped or shipped_records(self.name)
         for record in (shipped | self.store.records).values():
             taken[_twin(record["kind"], record["spec"])].append(record["provenance"]["cpu_seconds"])
         return sum(

@@ -18,7 +18,7 @@ from secondorder.report.stats import LEAST_SEEDS
 from secondorder.studies import parameters as p
 from secondorder.studies.attention.runs import TransformerRun
 from secondorder.studies.images import Dataset, ImageParameters
-from secondorder.studies.study import Grid, shipped_keys
+from secondorder.studies.study import Grid, shipped_records
 
 # Training and test images, classes; image side, patch side, width; batch, epochs; largest h and t.
 _COLUMNS = ("examples", "test_examples", "classes", "side", "patch", "width", "batch", "epochs")
@@ -119,7 +119,7 @@ def grid(given: Parameters) -> Grid:
         parts["older"] = [replace(run, start="older") for run in networks]
         if "cifar100" in datasets:
             parts["published"] = [published_run("cifar100", *shape) for shape in COMPARED]
-        shipped = shipped_keys("attention")
+        shipped = shipped_records("attention")
         parts = {name: [run for run in runs if run.key in shipped] for name, runs in parts.items()}
     if given.pictures:
         parts["networks"] += _own(given, given.pictures)

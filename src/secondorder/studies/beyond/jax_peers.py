@@ -8,7 +8,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ import pandas as pd
 import scipy.optimize
 from jax.flatten_util import ravel_pytree
 
+from secondorder.models import Tensor
 from secondorder.models.dense import Weights
 from secondorder.optim.methods.lm import damped_solver, gram_matrix
 from secondorder.optim.methods.ssbroyden import InverseHessian
@@ -28,13 +30,14 @@ from secondorder.studies.peers import Gradient, flatten
 JACOBIAN_COST = 10  # what an iteration of Levenberg-Marquardt takes from a budget of gradients
 # 300 steps beat 100 and 1,000 on a function that no race uses.
 ADAM_STEPS, ADAM_RATE, LBFGS_MEMORY = 300, 0.01, 50
-Forward = Callable[[Any, Any], Any]
-Report = Callable[[float, Any], bool]  # gets the loss and the weights, and returns true to stop
+Tree: TypeAlias = Any  # tensors in nested lists and tuples
+Forward = Callable[[Tree, Tensor], Tensor]
+Report = Callable[[float, Tree], bool]  # gets the loss and the weights, and returns true to stop
 # A peer yields its gradients so far, its loss and its weights, at the start and after each step.
-Steps = Iterator[tuple[int, float, Any]]
+Steps = Iterator[tuple[int, float, Tree]]
 
 
-def load(module: str) -> Any:
+def load(module: str) -> ModuleType:
     """Import a peer. With TensorFlow in sight, a dependency of kfac-jax would demand Keras 2."""
     hidden = {name: sys.modules.pop(name) for name in ["tensorflow"] if name in sys.modules}
     try:
@@ -43,14 +46,14 @@ def load(module: str) -> Any:
         sys.modules.update(hidden)
 
 
-def _dense(weights: Any, x: Any) -> Any:
+def _dense(weights: Tree, x: Tensor) -> Tensor:
     z = x @ weights[0] + weights[1]
     for kernel, bias in zip(weights[2::2], weights[3::2], strict=True):
         z = jnp.tanh(z) @ kernel + bias
     return z
 
 
-def _residual(weights: Any, x: Any) -> Any:
+def _residual(weights: Tree, x: Tensor) -> Tensor:
     z = x @ weights[0] + weights[1]
     for i in range(2, len(weights) - 2, 6):
         scale, shift, *branch = weights[i : i + 6]
@@ -64,7 +67,7 @@ def forward(name: str) -> Forward:
     return _residual if name == Task.RESIDUAL else _dense
 
 
-def _on_device(problem: Problem, start: Weights) -> tuple[Any, Any]:
+def _on_device(problem: Problem, start: Weights) -> tuple[Tree, Tree]:
     batch = jnp.asarray(problem.x, start[0].dtype), jnp.asarray(problem.y, start[0].dtype)
     return [jnp.array(w) for w in start], batch
 
@@ -74,15 +77,15 @@ def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[
     optax = load("optax")
     solver = optax.lbfgs()
 
-    def loss(x: Any, y: Any, weights: Any) -> Any:
+    def loss(x: Tensor, y: Tensor, weights: Tree) -> Tensor:
         return jnp.mean((network(weights, x) - y) ** 2)
 
-    def strong(state: Any) -> Any:
+    def strong(state: Tree) -> Tree:
         """With weak types, the second step would compile again."""
         return jax.tree.map(lambda array: jnp.array(array, array.dtype), state)
 
     @partial(jax.jit, donate_argnums=(0, 1))
-    def step(weights: Any, state: Any, batch: Any) -> Any:
+    def step(weights: Tree, state: Tree, batch: Tree) -> Tree:
         function = partial(loss, *batch)
         value, grad = optax.value_and_grad_from_state(function)(weights, state=state)
         updates, state = solver.update(
@@ -113,7 +116,7 @@ def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Ste
     """
     kfac_jax = load("kfac_jax")
 
-    def loss(weights: Any, batch: Any) -> Any:
+    def loss(weights: Tree, batch: Tree) -> Tensor:
         output = network(weights, batch[0])
         kfac_jax.register_squared_error_loss(output, batch[1])
         return jnp.sum((output - batch[1]) ** 2) / len(output)
@@ -145,15 +148,15 @@ def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Ste
     return steps
 
 
-def _terms(problem: Problem, start: Weights) -> list[tuple[Forward, Any, Any]]:
+def _terms(problem: Problem, start: Weights) -> list[tuple[Forward, Tensor, Tensor]]:
     """Each mean square of a tanh network's problem: a function of one point, points and targets."""
     unravel = ravel_pytree(start)[1]
 
-    def value(w: Any, point: Any) -> Any:
+    def value(w: Tensor, point: Tensor) -> Tensor:
         return problem.solution(jnp, point, _dense(unravel(w), point)[0])
 
-    def left_side(w: Any, point: Any) -> Any:
-        def derivative(*axes: int, at: Any = point) -> Any:
+    def left_side(w: Tensor, point: Tensor) -> Tensor:
+        def derivative(*axes: int, at: Tensor = point) -> Tensor:
             if not axes:
                 return value(w, at)
             inner, along = lambda p: derivative(*axes[1:], at=p), np.eye(len(point))[axes[0]]
@@ -165,7 +168,7 @@ def _terms(problem: Problem, start: Weights) -> list[tuple[Forward, Any, Any]]:
     return [(left_side, problem.x, problem.y[:, 0]), *conditions]
 
 
-def _residuals(terms: list[tuple[Forward, Any, Any]], w: Any) -> Any:
+def _residuals(terms: list[tuple[Forward, Tensor, Tensor]], w: Tensor) -> Tensor:
     return jnp.hstack([(jax.vmap(f, (None, 0))(w, x) - y) / len(x) ** 0.5 for f, x, y in terms])
 
 
@@ -175,7 +178,7 @@ def levenberg_marquardt(problem: Problem, start: Weights) -> Callable[[], Steps]
     residuals = jax.jit(partial(_residuals, terms))
 
     @jax.jit
-    def jacobian(w: Any) -> Any:
+    def jacobian(w: Tensor) -> Tensor:
         rows = [jax.vmap(jax.grad(f), (None, 0))(w, x) / len(x) ** 0.5 for f, x, _ in terms]
         return jnp.vstack(rows)
 
@@ -251,7 +254,7 @@ def train_until(method: Method, problem: Problem, start: Weights, report: Report
         _ssbroyden(gradient, w, report)
         return
 
-    def stop(intermediate_result: Any) -> None:
+    def stop(intermediate_result: scipy.optimize.OptimizeResult) -> None:
         if report(intermediate_result.fun, intermediate_result.x):
             raise StopIteration
 

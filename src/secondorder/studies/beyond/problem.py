@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import secondorder as so
+from secondorder.models import Tensor
 
 if TYPE_CHECKING:
     import keras
 
 
-def _output_alone(library: ModuleType, points: Any, output: Any) -> Any:
+def _output_alone(library: ModuleType, points: Tensor, output: Tensor) -> Tensor:
     return output
 
 
@@ -30,11 +31,11 @@ class Problem:
     build: Callable[[], keras.Model]  # a new model at the start
     x: np.ndarray
     y: np.ndarray
-    operator: Callable[[Any, Callable[..., Any]], Any] | None = None
+    operator: Callable[[Tensor, Callable[..., Tensor]], Tensor] | None = None
     edge: np.ndarray | None = None  # points at which an equation's u is given, as a further mean
     exact: Callable[[np.ndarray], np.ndarray] | None = None  # the true u at any points
     # Makes u from the network's output, with the functions of NumPy, TensorFlow or JAX.
-    solution: Callable[[ModuleType, Any, Any], Any] = _output_alone
+    solution: Callable[[ModuleType, Tensor, Tensor], Tensor] = _output_alone
 
     @property
     def edge_values(self) -> np.ndarray:
@@ -48,7 +49,7 @@ class Problem:
             return so.fit(model, self.x, self.y, **options)
         return so.fit_residuals(model, partial(self._residuals, model), **options)
 
-    def _residuals(self, model: keras.Model) -> list[Any]:
+    def _residuals(self, model: keras.Model) -> list[Tensor]:
         import tensorflow as tf
 
         assert self.operator
@@ -60,7 +61,7 @@ class Problem:
                 u = self.solution(tf, inside, model(inside)[:, 0])
             slopes = tf.unstack(inner.gradient(u, inside), axis=1)
 
-        def derivative(i: int, j: int | None = None) -> Any:
+        def derivative(i: int, j: int | None = None) -> Tensor:
             return slopes[i] if j is None else outer.gradient(slopes[i], inside)[:, j]
 
         conditions = [] if self.edge is None else [model(self.edge)[:, 0] - self.edge_values]

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
+from secondorder.models import Tensor
 from secondorder.studies.beyond.problem import Problem
 from secondorder.studies.beyond.tasks import tanh_network
 
@@ -33,7 +33,7 @@ def burgers(points: np.ndarray) -> np.ndarray:
     return -(kernel * np.sin(angle)).sum(1) / kernel.sum(1)
 
 
-def _burgers_conditions(library: ModuleType, points: Any, output: Any) -> Any:
+def _burgers_conditions(library: ModuleType, points: Tensor, output: Tensor) -> Tensor:
     x, t = points[..., 0], points[..., 1]
     return t * (1 - x**2) * output - library.sin(np.pi * x)
 
@@ -77,7 +77,7 @@ def problem(name: Smooth, seed: int) -> Problem:
     """Each network has three hidden layers: of 20 units for an equation, and of 16 for a fit."""
     count = 2000 if name in (Smooth.BURGERS, Smooth.FRIEDMAN) else 1000
     x = points(name, np.random.default_rng(seed), count)
-    fits: dict[Smooth, Callable[..., Any]] = {Smooth.FRANKE: _franke, Smooth.FRIEDMAN: _friedman}
+    fits: dict[Smooth, Callable[..., Tensor]] = {Smooth.FRANKE: _franke, Smooth.FRIEDMAN: _friedman}
     build = partial(tanh_network, seed, x.shape[1], *[16 if name in fits else 20] * 3)
     if name in fits:
         return Problem(build, x, fits[name](x)[:, None], exact=fits[name])

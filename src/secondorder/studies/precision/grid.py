@@ -21,7 +21,7 @@ from secondorder.studies.precision.runs import (
     Size,
     Summation,
 )
-from secondorder.studies.study import Grid, shipped_keys
+from secondorder.studies.study import Grid, shipped_records
 
 PUBLISHED_BUDGET = 6000
 BETTER = (Method.CG, Method.PCG)  # our methods, both with the Wolfe search
@@ -238,7 +238,7 @@ def _decaying_rates(given: Parameters) -> dict[str, list[PrecisionRun]]:
         if not given.quick and not given.overrides
     ]
     if given.scale == "book" and not given.overrides:
-        shipped = shipped_keys("precision")
+        shipped = shipped_records("precision")
         return {"tuning": tuning, "decay": [r for r in runs(list(Size)[1:]) if r.key in shipped]}
     return {"tuning": tuning, "decay": runs(given.chosen_sizes)}
 

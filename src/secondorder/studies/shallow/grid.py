@@ -13,7 +13,7 @@ from secondorder.models.residual import SIDE, Activation, Layout
 from secondorder.studies import parameters as p
 from secondorder.studies.images import Dataset, ImageParameters
 from secondorder.studies.shallow.runs import ResidualRun
-from secondorder.studies.study import shipped_keys
+from secondorder.studies.study import shipped_records
 
 Settings = dict[str, Any]
 
@@ -102,7 +102,7 @@ def _run(given: Parameters, dataset: str, variant: Settings, seed: int) -> Resid
 def grid(given: Parameters) -> dict[str, list[ResidualRun]]:
     found: dict[str, list[ResidualRun]] = {part: [] for part in PARTS}
     datasets = given.datasets or (["digits"] if given.quick else list(EXAMPLES))
-    shipped = shipped_keys("shallow") if given.as_shipped else None
+    shipped = shipped_records("shallow") if given.as_shipped else None
     for part in given.chosen_parts:
         seeds = given.seeds or range(3 if shipped is not None and part != "table" else 1)
         runs = (_run(given, *c) for c in product(datasets, _variants(part, given.quick), seeds))
