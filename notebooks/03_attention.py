@@ -44,10 +44,10 @@ ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
     """**The proposed ratio does predict overfitting, but no one threshold suits every task. On
     heads against encoders, our runs lean the author's way.** On digits encoders do better, and on
-    birds heads are at least as useful, as he reports. Our runs also suggest a plain cause for
+    birds heads are at least as useful, as he reports. Our runs also suggest a simple cause for
     something that surprised him, a test loss below the training loss: the training images were
-    distorted, and the test images were not.""",
-    {"3.a": "holds", "3.b": "partly", "3.c": "undecided", "3.d": "partly"},
+    distorted, and the test images were not. All but one of our networks are smaller than his.""",
+    {"3.a": "holds", "3.b": "partly", "3.c": "partly", "3.d": "partly"},
 )
 
 # %% [markdown]
@@ -196,7 +196,8 @@ say(
     The text does not give the architecture in full, but its plotted values of $Q$ pin it down. With
     every head and the dense part at the full width, as above, we get all {len(printed)} of them
     within {(printed["q_paper_scale"] / printed["q"] - 1).abs().max():.1%}. The activation (GELU)
-    and the absence of dropout are our choices."""
+    and the averaging of the patches at the end are our choices. We call this network and its
+    training the *plain* settings, and will revise them below."""
 )
 
 # %% [markdown]
@@ -212,7 +213,8 @@ say(
 # ## The published figures
 #
 # The published runs took 60 days on GPUs. Ours are reduced: they have fewer and smaller images, and
-# narrower networks that span about the same values of $Q$. Most have one seed.
+# narrower networks that span about the same values of $Q$. They have the plain settings, and most
+# have one seed.
 
 # %% tags=["hide-input"]
 caption = "The published sizes beside ours. Side and patch are in pixels."
@@ -255,12 +257,16 @@ def show(name, dataset):
     mine, title = tables.networks(chapter.runs, dataset), images.NAMES[dataset]
     panels = plot(tables.cross_sections(dataset, mine))
     caption = f"Loss on {title}. The circles count heads or encoders."
-    if len(full_size := select(chapter.runs["published"], dataset=dataset)):
-        stars = {"marker": "*", "s": 120, "color": "black", "zorder": 4}
-        panels.axes_dict[tables.PRINTED].scatter(full_size["q"], full_size["test_loss"], **stars)
-        caption += " The stars are our test losses at the published size."
+    full_size = select(tables.full_size(chapter.runs), dataset=dataset)
+    for settings, stars in full_size.groupby("settings"):
+        look = {"marker": "*", "s": 130, "edgecolor": "black", "zorder": 4}
+        look["facecolor"] = {"revised": "black", "plain": "white"}[settings]
+        panels.axes_dict[tables.PRINTED].scatter(stars["q"], stars["test_loss"], **look)
+    if len(full_size):
+        caption += " The stars are our test losses at the published size (Table 3.B), in white"
+        caption += " with the plain settings and in black with the revised ones."
     alt = f"Training and test loss over Q on {title}, for more heads and more encoders."
-    chapter.figure(name, panels, caption, alt, tables.beside_printed(dataset, mine, full_size))
+    chapter.figure(name, panels, caption, alt, tables.beside_printed(dataset, mine))
     if mine.empty and (small := {"cub200": "cub50"}.get(dataset, dataset)) in grid.REDUCED:
         chapter.not_run(f"{title} at the book scale", scale="book", datasets=[small])
 
@@ -279,8 +285,8 @@ if len(objects := tables.networks(chapter.runs, "cifar100")):
     deeper = select(tables.means(objects), heads=grid.FIXED).set_index("encoders")
     chapter.conclude(
         """On CIFAR-100, the published training and test losses agree from about $Q = 4$, and part
-        below $Q = 1$. Ours part much sooner, because we train on a fifth of the images. More
-        encoders do fit those images better, but the smallest network has the lowest test loss.""",
+        below $Q = 1$. Ours part much sooner, on a fifth of the images. More encoders do fit those
+        images better, but the smallest network has the lowest test loss.""",
         provided=deeper["train_loss"].idxmax() == deeper["test_loss"].idxmin() == 1,
     )
 
@@ -308,33 +314,72 @@ if chapter.parameters.pictures:
 # On ImageNet, the test loss is again the lower one. The dissertation reports that the number of
 # heads has little effect.
 #
+# ## Do we have the author's network?
+#
+# Only a run at the published size can tell. We trained the smallest published network for
+# CIFAR-100, four heads in one encoder, on all 50,000 images. With the plain settings it learns
+# better than the author's did, so we looked for what we had misread. The text shares its rate,
+# weight decay, batch size and epochs with Keras' tutorial on vision transformers
+# {cite:p}`salama2021`. That tutorial suggests three changes, which make our *revised* settings:
+#
+# - In 2022 its AdamW came from TensorFlow Addons, where the same number gives a weight decay that
+#   is 1,000 times stronger than in today's Keras.
+# - It has *dropout*: in each step, a random tenth of the attention weights and of the dense units
+#   is set to zero.
+# - It notes that the original vision transformer does not classify from all the patches, but from
+#   one extra vector, the *class token*. The token learns of the image only through attention, so
+#   the dense part of the last encoder never works on the patches themselves.
+
+# %% tags=["hide-input"]
+if len(full_size := tables.at_full_size(chapter.runs)):
+    caption = "Final losses on CIFAR-100 at the published size, from one seed."
+    chapter.table("table_3_b", full_size, caption)
+    smallest = select(full_size, encoders=1).set_index("settings")["test"]
+    short = 1 - smallest / smallest[tables.PRINTED]
+    if "plain" in short:
+        chapter.conclude(
+            f"""With the plain settings, our test loss is {short["plain"]:.0%} below the published
+            one. With the revised settings it is {short["revised"]:.0%} below. They are the only
+            other settings that we trained to the end, and other changes might do as well. So we
+            are near the author's network, but cannot say that we have it.""",
+            provided=0 < short["revised"] < 0.05 and short["plain"] > 0.1,
+        )
+if len(chapter.runs["published"]) == 1:
+    say(
+        """The other end of the comparison, one head in each of four encoders, is not yet recorded
+        at this size. [Long image runs](images.md) has its command."""
+    )
+
+# %% [markdown]
 # ## Which pays better?
 #
 # We compare the right ends of the two curves: four heads in one encoder, against one head in each
-# of four encoders. The answer could turn on the starting weights, which the text does not give. So
-# we try those of today's Keras, and the smaller ones that Keras 2.9 drew in 2022.
+# of four encoders. We trained this pair with the revised settings too, and those runs decide. The
+# text does not give the starting weights either, so the plain pair also starts from the smaller
+# ones that Keras 2.9 drew in 2022.
 
 # %% tags=["hide-input"]
-exchange = tables.table_3_b(chapter.runs)
+exchange = tables.exchanges(chapter.runs)
 caption = (
     "The loss with four heads over the loss with four encoders. Above 1, encoders are worth more. "
-    "Our rows are named by their starting weights, and have 95% intervals over the seeds."
+    "Our rows are named by their settings, and have 95% intervals over the seeds."
 )
-chapter.table("table_3_b", exchange, caption)
+chapter.table("table_3_c", exchange, caption)
 
 # %% tags=["hide-input"]
-if len(chapter.runs["older"]):
-    mine = exchange[exchange["runs"].isin(tables.STARTS.values())].set_index("data")
-    test, fit = (mine[loss].map(lambda e: e.value) for loss in ("test", "training, as trained"))
+if len(chapter.runs["revised"]):
+    test = exchange.set_index(["runs", "data"])["test"].map(lambda e: e.value)
+    revised, plain, theirs = (test[name] for name in ("revised", "plain", tables.PRINTED))
     chapter.conclude(
-        """On digits, encoders lead from both starts, though by less than in the published points.
-        On birds, heads do. On CIFAR-100, encoders fit the training images better, but that lead is
-        gone on the test images, because our deeper network overfits. The published one hardly
-        does, so our subset cannot decide there.""",
-        provided=(test.filter(like="MNIST") > 1.05).all()
-        and (test.filter(like="CUB") < 1).all()
-        and (fit.filter(like="CIFAR") > 1.1).all()
-        and (test.filter(like="CIFAR") < 1.05).all(),
+        f"""On digits, encoders lead under all our settings, and on birds heads are at least as
+        good. On CIFAR-100, encoders fit the training images better. With the plain settings that
+        lead is gone on the test images, because the deeper network overfits, and with the revised
+        ones it is {revised["CIFAR-100"] - 1:.0%}. On all three data sets, encoders gain
+        less in our small runs than in the published points.""",
+        provided=(test.xs("MNIST", level="data") > 1.05).all()
+        and max(revised["CUB-200-2011"], plain["CUB-200-2011"]) < 1
+        and plain["CIFAR-100"] < 1 < revised["CIFAR-100"]
+        and (revised < theirs[revised.index]).all(),
     )
 
 # %% [markdown]
@@ -353,7 +398,7 @@ panels = sns.relplot(
     hue=(names := list(gaps["dataset"].map(images.NAMES))),
     style=names,
     col="runs",
-    **{"palette": "colorblind", "height": 3.9, "aspect": 0.95},
+    **{"palette": "colorblind", "height": 3.9, "aspect": 0.8},
 )
 panels.refline(x=4, y=claims.CLOSE, linewidth=0.8).set(xscale="log").set_titles("{col_name}")
 panels.set_axis_labels("determination ratio Q", "test loss / loss as trained")
@@ -369,25 +414,28 @@ chapter.figure(
 
 # %% tags=["hide-input"]
 worst = gaps.query("q > 4").groupby(["runs", "dataset"])["gap"].max()
-if len(chapter.runs["wider"]) and ("ours", "cifar100") in worst:
-    theirs, mine = worst[tables.PRINTED], worst["ours"]
+if len(chapter.runs["revised, wider"]) and ("ours, revised", "cifar100") in worst:
+    theirs, mine = worst[tables.PRINTED], worst["ours, revised"]
+    deep = select(gaps, dataset="cifar100", heads=1, encoders=4).groupby("runs")["gap"].max()
     chapter.conclude(
         f"""The gap closes as $Q$ grows, so the ratio is a good guide. The threshold is another
-        matter. Above $Q = 4$, our test loss reaches {mine["cub200"]:.2f} times the training loss on
-        birds and {mine["cifar100"]:.2f} times on CIFAR-100. Those tasks are smaller than the
-        author's, whose points on them keep the rule. So two problems with the same $Q$ can overfit
-        very differently. One of his own points breaks the rule too: on MNIST, the network with one
-        encoder has a ratio of {theirs["mnist"]:.2f} (model-read).""",
+        matter, because it depends on the settings and the task. For one network on our CIFAR-100,
+        the revised settings lower the gap from {deep["ours, plain"]:.2f} to
+        {deep["ours, revised"]:.2f} at the same $Q$. Even with them, our birds reach
+        {mine["cub200"]:.2f} just above $Q = 4$. That task is smaller than the author's, whose
+        points on birds and on CIFAR-100 keep the rule. One of his own points breaks it too: on
+        MNIST, the network with one encoder has a gap of {theirs["mnist"]:.2f} (model-read).""",
         provided=theirs[["cub200", "cifar100"]].max()
         <= claims.CLOSE
-        < min(mine["cub200"], mine["cifar100"], theirs["mnist"]),
+        < min(mine["cub200"], theirs["mnist"])
+        and deep["ours, revised"] < deep["ours, plain"],
     )
 
 # %% [markdown]
 # ## Why would the test loss be the lower one?
 #
 # On Places365 and ImageNet the published test loss lies below the training loss, and the text
-# suspects an easy test set. There is a plainer candidate: a loss that is logged during training is
+# suspects an easy test set. There is a simpler candidate: a loss that is logged during training is
 # measured on augmented images, which are harder. Our runs record the training loss both ways, so we
 # can count.
 
@@ -401,9 +449,9 @@ augmentation_cost = (runs["running_loss"] / runs["train_loss"]).median()
 chapter.conclude(
     f"""Augmentation alone can put the test loss below the training loss. In {below_as_trained} of
     our {len(runs)} runs the test loss is below the loss as trained, but in {below_plain or "none"}
-    is it below the loss on the plain training images. The loss as trained is typically
-    {number(augmentation_cost, 3)} times the plain one. We have not run Places365 or ImageNet, so
-    for them this remains a suggestion.""",
+    is it below the loss on the undistorted training images. The loss as trained is typically
+    {number(augmentation_cost, 3)} times the undistorted one. We have not run Places365 or
+    ImageNet, so for them this remains a suggestion.""",
     provided=below_as_trained > below_plain and not ours["published"].any(),
 )
 

@@ -15,6 +15,7 @@ from image_trees import OFFICIAL, own_folder, picture
 
 import secondorder as so
 from secondorder.data import images, layouts
+from secondorder.models.epochs import Steps, Trainer
 from secondorder.models.residual import Residual
 from secondorder.models.self_attention import SelfAttention
 from secondorder.models.transformer import Transformer, restart
@@ -139,6 +140,15 @@ def test_a_class_token_gives_what_the_first_of_all_the_tokens_would():
     np.testing.assert_allclose(ours(x), plain(cut), atol=1e-4)
 
 
+def test_dropout_draws_anew_in_every_step_and_is_off_in_an_evaluation():
+    model = Transformer(8, 4, 6, 1, 10, heads=1, encoders=1, dropout=0.5).build()
+    x, rows = np.random.default_rng(0).random((5, 8, 8, 1), "float32"), np.arange(5)
+    standing_still = Trainer(model, keras.optimizers.SGD(0.0))
+    losses = [standing_still(x, rows, Steps.of([(rows,), (rows,)])) for _ in range(2)]
+    assert len(np.unique(losses)) == 4
+    assert np.array_equal(model.predict_on_batch(x), model.predict_on_batch(x))
+
+
 def test_a_transformers_start_depends_on_its_seed_alone():
     models = [tiny_transformer("cub200").network.build() for _ in range(3)]
     for model, seed in zip(models, (0, 0, 1), strict=True):
@@ -247,7 +257,8 @@ def test_image_studies_run_on_jax_alone(tmp_path):
         common = ["--scale", "quick", "--workers", "1", "--results", "r"]
         wide = ["-p", "parts", "filters", "-p", "kernel", "20"]  # too wide for the engine
         app(["run", "shallow", *wide, *common], standalone_mode=False)
-        app(["run", "attention", "-p", "pictures", "pictures", *common], standalone_mode=False)
+        own = ["-p", "pictures", "pictures", "-p", "class_token", "true", "-p", "dropout", "0.1"]
+        app(["run", "attention", *own, *common], standalone_mode=False)
     """
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)

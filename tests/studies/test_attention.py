@@ -42,7 +42,7 @@ def test_our_means_stand_beside_the_published_point_of_the_same_network():
         train_loss=1,
         test_accuracy=1,
     )
-    table = tables.beside_printed("mnist", runs, runs.head(0)).set_index(tables.SHAPE)
+    table = tables.beside_printed("mnist", runs).set_index(tables.SHAPE)
     assert table.loc[(4, 1), ["printed_test_loss", "test_loss"]].tolist() == [0.469, 2]
     assert len(table) == 7 and table["test_loss"].count() == 1
 
@@ -51,6 +51,7 @@ def invented(**given):
     """Frames for a grid, in which the test loss nears 1 as Q grows."""
     parts = Study("attention", {"scale": "book"} | given).grid
     parts["published"] = [grid.published_run("cifar100", *shape) for shape in grid.COMPARED]
+    parts["revised"] = parts["revised, wider"] = []
     runs = pd.DataFrame(
         spec.fields() | {"q": spec.q, "part": part} for part in parts for spec in parts[part]
     )
@@ -74,15 +75,25 @@ def test_a_gap_below_q_1_counts_only_if_it_is_wider_than_elsewhere():
     assert finding("3.b", runs).verdict == "fails"
 
 
-def test_an_exchange_that_pays_from_one_start_only_depends_on_the_start():
+def test_the_revised_settings_decide_the_exchange_and_the_table_shows_all():
     runs = invented()
-    runs["older"]["test_loss"] /= runs["older"]["encoders"]
-    found = finding("3.c", runs)
-    assert found.verdict == "depends"
-    assert any("Keras 2.9" in row.part and row.outcome == "holds" for row in found.rows)
-    costs = tables.table_3_b(runs).set_index(["runs", "data"])["test"].map(lambda e: e.value)
-    assert (costs["Keras 2.9"] / costs["today's Keras"]).tolist() == pytest.approx([4] * 3, 0.01)
+    assert finding("3.c", runs).verdict == "fails"
+    plain = runs["networks"]
+    runs["revised"] = plain.assign(test_loss=plain["test_loss"] / plain["encoders"])
+    runs["revised"]["running_loss"] = runs["revised"]["test_loss"]
+    assert finding("3.c", runs).verdict == "holds"
+    costs = tables.exchanges(runs).set_index(["runs", "data"])["test"].map(lambda e: e.value)
+    assert (costs["revised"] / costs["plain"]).tolist() == pytest.approx([4] * 3, 0.01)
     assert costs[tables.PRINTED, "MNIST"] == pytest.approx(0.469 / 0.147)
+
+
+def test_the_paper_scale_has_the_revised_settings_and_the_changelogs_step_undoes_them():
+    def settings(**given):
+        runs = Study("attention", {"scale": "paper"} | given).specs.values()
+        return {(run.class_token, run.dropout, run.weight_decay) for run in runs}
+
+    assert settings() == {(True, 0.1, 0.1)}
+    assert settings(class_token="false", dropout="0", weight_decay="0.0001") == {(None,) * 3}
 
 
 @pytest.mark.parametrize("training_loss, verdict", [(1, "fails"), (0.8, "undecided")])
@@ -106,7 +117,7 @@ def test_the_pair_at_the_published_size_decides_in_place_of_the_subset(with_head
 
 def test_the_wider_networks_test_the_rule_of_thumb_too():
     runs = invented()
-    runs["wider"]["test_loss"] *= 1.5
+    runs["revised, wider"] = runs["wider"].assign(test_loss=1.5 * runs["wider"]["test_loss"])
     rows = finding("3.b", runs).rows
     assert {row.outcome for row in rows if "wider" in row.part[0]} == {"fails"}
 

@@ -21,9 +21,9 @@ from secondorder.studies.study import MissingRecords, Study
 CHANGES = {
     "kernel": 8,
     "patch": 4,
-    "class_token": "true",
-    "dropout": "0.1",
-    "weight_decay": "0.1",
+    "class_token": "false",
+    "dropout": "0.2",
+    "weight_decay": "0.01",
     "seeds": "[7]",
     "budget": "33",
     "epochs": "7",

@@ -11,7 +11,6 @@ from secondorder.report.verdict import (
     Comparison,
     Finding,
     above,
-    across,
     below,
     between,
     every,
@@ -21,11 +20,10 @@ from secondorder.report.verdict import (
 )
 from secondorder.studies import published
 from secondorder.studies.attention import determination
-from secondorder.studies.attention.grid import COMPARED, FIXED, PUBLISHED
+from secondorder.studies.attention.grid import CONTROLS, FIXED, PUBLISHED
 from secondorder.studies.attention.tables import (
     SHAPE,
     Parts,
-    by_start,
     compared_gap,
     exchange,
     networks,
@@ -36,7 +34,7 @@ from secondorder.studies.study import Runs
 def printed() -> dict[str, pd.DataFrame]:
     """The published points, without our controls."""
     points = published.attention()
-    return {"networks": points} | dict.fromkeys(("wider", "older", "published"), points.head(0))
+    return {"networks": points} | dict.fromkeys(CONTROLS, points.head(0))
 
 
 claims = Claims(printed)
@@ -67,11 +65,12 @@ def _finding(runs: pd.DataFrame, tests: list[Comparison]) -> Finding:
 
 
 def _deciding(runs: Runs, dataset: str) -> Parts:
-    """The two compared networks at the published size if there are both, and else all the runs."""
-    pair = select(runs["published"], dataset=dataset)
-    if len(pair) < len(COMPARED):
-        return runs
-    return {"networks": pair, "older": pair.head(0)}
+    """The runs nearest to the author's that have both compared networks."""
+    for part in ("published", "revised"):
+        found = networks({"networks": runs[part]}, dataset)
+        if len(exchange(found)):
+            return {"networks": found}
+    return runs
 
 
 def _margin(runs: pd.DataFrame) -> float:
@@ -114,14 +113,14 @@ def _formulas(runs: Runs) -> Finding:
     rule="The test loss is at most 1.1 times the loss as trained for every network with Q > 4. "
     "Below Q = 1 that ratio exceeds all those above Q = 4. Only the loss on augmented images can "
     "lie above the test loss, as the published one often does. One seed must clear a bound by 30%, "
-    "or by 5% at the published size.",
+    "or by 5% at the published size. For Q > 4, the revised settings decide if they have runs.",
     section="§3.4.2, §3.5",
     shown_in=("figure_3_b", "figure_3_2", "figure_3_3", "figure_3_4"),
     rule_set_after_runs=True,
     also_judge_printed=True,
     verdict="partly",
-    evidence="Q > 4 is enough on our digits, but on our subset of CIFAR-100 the test loss still "
-    "reaches {max[Q > 4 on CIFAR-100]:.2f} times the training loss.",
+    evidence="Q > 4 is enough on our digits, but with wider networks on our birds the test loss "
+    "reaches {max[Q > 4 on birds, with wider networks]:.2f} times the training loss.",
 )
 def _generalises(runs: Runs) -> Finding:
     def closed(found: pd.DataFrame) -> Finding:
@@ -138,44 +137,40 @@ def _generalises(runs: Runs) -> Finding:
         for dataset in PUBLISHED
         if len(networks(runs, dataset))
     }
-    if len(runs["wider"]):
-        parts["Q > 4 on birds, with wider networks"] = closed(networks({"networks": runs["wider"]}))
+    if len(wider := runs["revised, wider"]):
+        parts["Q > 4 on birds, with wider networks"] = closed(networks({"networks": wider}))
     return in_parts(parts | {"Q < 1 on CIFAR-100": _on(runs, "cifar100", opens)})
 
 
 def _on_exchange(runs: Runs, compare: Callable[..., Comparison], *names: str) -> Finding:
-    """Compare four heads with four encoders on each data set, from every start that has runs.
+    """Compare four heads with four encoders on each data set.
 
     Reduced runs decide nothing if they overfit, since their few images may then be the cause.
     """
 
-    def from_one_start(found: pd.DataFrame) -> Finding:
+    def rule(found: pd.DataFrame) -> Finding:
         ratio = geometric(exchange(found))
         finding = _finding(found, [compare("heads/encoders", ratio, 1.05, _margin(found))])
         if not finding.reduced or compared_gap(found) <= CLOSE:
             return finding
         return undecided("The networks overfit our few images.", finding.rows)
 
-    def on(dataset: str) -> Finding:
-        deciding = _deciding(runs, dataset)
-        starts = by_start(deciding, dataset).items()
-        return _on(deciding, dataset, lambda _: across({n: from_one_start(g) for n, g in starts}))
-
-    return in_parts({NAMES[dataset]: on(dataset) for dataset in names})
+    return in_parts({NAMES[name]: _on(_deciding(runs, name), name, rule) for name in names})
 
 
 @claims.add(
     id="3.c",
     statement="MNIST and CIFAR-100 need encoders more than heads.",
-    rule="The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4. The text "
-    "does not give the starting weights, so those of today's Keras and of Keras 2.9 are tried. "
-    "Reduced runs decide nothing if either network overfits by the measure of claim 3.b.",
+    rule="The test loss with h = 4, t = 1 exceeds 1.05 times that with h = 1, t = 4, under the "
+    "revised settings if they have runs. Reduced runs decide nothing if either network overfits "
+    "by the measure of claim 3.b.",
     section="§3.4.1, §3.4.2",
-    shown_in=("figure_3_2", "figure_3_3", "table_3_b"),
+    shown_in=("figure_3_2", "figure_3_3", "table_3_c"),
     rule_set_after_runs=True,
     also_judge_printed=True,
-    verdict="undecided",
-    evidence="MNIST favours encoders too narrowly for three seeds, and our CIFAR-100 overfits.",
+    verdict="partly",
+    evidence="Four heads reach {max[MNIST]:.2f} times the loss of four encoders on our digits, but "
+    "{max[CIFAR-100]:.2f} times on our CIFAR-100, which is too near the bound to decide.",
 )
 def _encoders(runs: Runs) -> Finding:
     return _on_exchange(runs, above, "mnist", "cifar100")
@@ -184,15 +179,15 @@ def _encoders(runs: Runs) -> Finding:
 @claims.add(
     id="3.d",
     statement="On CUB and Places365, heads are as powerful as encoders.",
-    rule="The test loss with h = 4, t = 1 is under 1.05 times that with h = 1, t = 4. The starts "
+    rule="The test loss with h = 4, t = 1 is under 1.05 times that with h = 1, t = 4. The settings "
     "and the condition on overfitting are those of claim 3.c.",
     section="§3.4.3, §3.4.4",
-    shown_in=("figure_3_4", "figure_3_5", "table_3_b"),
+    shown_in=("figure_3_4", "figure_3_5", "table_3_c"),
     rule_set_after_runs=True,
     also_judge_printed=True,
     verdict="partly",
-    evidence="On birds, four heads reach {min:.2f} to {max:.2f} times the loss of four encoders, "
-    "and Places365 is not run.",
+    evidence="On birds, four heads reach {max:.2f} times the loss of four encoders, and Places365 "
+    "is not run.",
 )
 def _heads_suffice(runs: Runs) -> Finding:
     return _on_exchange(runs, below, "cub200", "places365")

@@ -1,9 +1,13 @@
 """Chapter 3's grid: attention heads against encoders.
 
-The book scale trains smaller networks on subsets, for the published 100 epochs. It also shows three
-controls, as far as they are shipped. The part ``wider`` has wider networks for the birds. The parts
-``older`` and ``published`` repeat the two networks that claims 3.c and 3.d compare: from the
-starting weights of an older Keras, and on CIFAR-100 at the published size.
+The text leaves the readout, the dropout and the kind of weight decay open. The paper scale has the
+revised settings, which come near the published losses. The other scales train smaller networks on
+subsets, by default with plain settings: the mean of the tokens, no dropout and Keras 3's decay.
+
+The book scale also shows the controls that are shipped. The part ``wider`` has wider networks for
+the birds, and ``older`` starts from the weights of Keras 2.9. The parts ``revised`` and
+``revised, wider`` have the revised settings. The two compared networks on CIFAR-100 at the
+published size are ``published`` with those settings, and ``plain`` without.
 """
 
 from dataclasses import replace
@@ -37,11 +41,14 @@ REDUCED = {
     "digits": (500, 125, 10, 14, 7, 8, 125, 2, 2),
 }
 VALID = {"quick": ["digits"], "book": ["mnist", "cifar100", "cub50"], "paper": list(PUBLISHED)}
+CONTROLS = ("wider", "older", "revised", "revised, wider", "published", "plain")
 FIXED = 4  # each cross-section holds the other number at this
 COMPARED = ((FIXED, 1), (1, FIXED))  # the heads and encoders that claims 3.c and 3.d exchange
 EPOCHS = 100  # as published
 WIDER = 24  # the width for the control on birds, and for a reader's own pictures
 WIDEST = 1024
+# The decay is what 0.0001 meant in TensorFlow Addons, which did not multiply it by the rate.
+REVISED: dict[str, Any] = {"class_token": True, "dropout": 0.1, "weight_decay": 0.1}
 
 
 class Parameters(ImageParameters):
@@ -67,7 +74,7 @@ def settings(row: tuple[int, ...]) -> dict[str, Any]:
 
 
 def published_run(dataset: str, heads: int, encoders: int) -> TransformerRun:
-    sizes = settings(PUBLISHED[dataset])
+    sizes = settings(PUBLISHED[dataset]) | REVISED
     return TransformerRun(dataset=Dataset(dataset), heads=heads, encoders=encoders, seed=0, **sizes)
 
 
@@ -77,7 +84,7 @@ def _networks(
     powers = [2**i for i in range(row[-1].bit_length())]
     fixed = 1 if given.quick else FIXED
     shapes = [s for s in product(powers, powers) if fixed in s or given.scale == "paper"]
-    sizes = settings(row)
+    sizes = settings(row) | (REVISED if given.scale == "paper" else {})
     sizes |= own | given.reducing | given.variation
     if (side := sizes["side"]) % sizes["patch"]:
         valid = ", ".join(str(patch) for patch in range(1, side + 1) if side % patch == 0)
@@ -113,12 +120,15 @@ def grid(given: Parameters) -> Grid:
     sizes = PUBLISHED if given.scale == "paper" else REDUCED
     datasets = given.datasets or ([] if given.pictures else VALID[given.scale])
     networks = [run for name in datasets for run in _networks(given, name, sizes[name])]
-    parts = {"networks": networks, "wider": [], "older": [], "published": []}
+    parts: dict[str, list[TransformerRun]] = {"networks": networks, **{n: [] for n in CONTROLS}}
     if given.as_shipped:
         parts["wider"] = [replace(run, width=WIDER) for run in networks if run.dataset == "cub50"]
         parts["older"] = [replace(run, start="older") for run in networks]
+        parts["revised"] = [replace(run, **REVISED) for run in networks]
+        parts["revised, wider"] = [replace(run, **REVISED) for run in parts["wider"]]
         if "cifar100" in datasets:
             parts["published"] = [published_run("cifar100", *shape) for shape in COMPARED]
+        parts["plain"] = [replace(run, **dict.fromkeys(REVISED)) for run in parts["published"]]
         shipped = shipped_records("attention")
         parts = {name: [run for run in runs if run.key in shipped] for name, runs in parts.items()}
     if given.pictures:

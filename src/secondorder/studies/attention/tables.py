@@ -24,7 +24,9 @@ LOSSES = {
 }
 # The published data set that each of our smaller ones stands for.
 STANDS_FOR = {"digits": "mnist", "cub50": "cub200"}
-STARTS = {"networks": "today's Keras", "older": "Keras 2.9"}  # by the part of the grid
+# The parts of the grid that repeat the compared networks, by the name of their settings.
+REDUCED_READINGS = {"revised": "revised", "networks": "plain", "older": "plain, Keras 2.9"}
+FULL_SIZE_READINGS = {"published": "revised", "plain": "plain"}
 PRINTED = "published (model-read)"
 
 
@@ -58,20 +60,29 @@ def means(runs: pd.DataFrame) -> pd.DataFrame:
     return found.assign(keys=keys(runs, *SHAPE)).reset_index()
 
 
-def beside_printed(dataset: str, runs: pd.DataFrame, full_size: pd.DataFrame) -> pd.DataFrame:
+def full_size(runs: Runs) -> pd.DataFrame:
+    """Our runs at the published size, each with the name of its ``settings``."""
+    found = [runs[part].assign(settings=name) for part, name in FULL_SIZE_READINGS.items()]
+    return pd.concat([frame for frame in found if len(frame)] or found[:1], ignore_index=True)
+
+
+def beside_printed(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
     """The published points on a data set, joined with our means for the same networks."""
     twin = select(printed_points(), dataset=dataset)
     table = twin[[*SHAPE, "q_paper_scale"]].assign(
         printed_train_loss=twin["train_loss"], printed_test_loss=twin["test_loss"]
     )
-    if len(full_size):
-        stars = full_size[[*SHAPE, "test_loss"]].rename(
-            columns={"test_loss": "full_size_test_loss"}
-        )
-        table = table.merge(stars, "left", SHAPE)
     if runs.empty:
         return table
     return table.merge(means(runs).assign(dataset=runs["dataset"].iloc[0]), "outer", SHAPE)
+
+
+def at_full_size(runs: Runs) -> pd.DataFrame:
+    """Our losses at the published size, below the published ones of the same network."""
+    ours = full_size(runs)
+    theirs = printed_points().merge(ours[["dataset", *SHAPE]].drop_duplicates())
+    both = pd.concat([theirs.assign(settings=PRINTED), ours]).sort_values(SHAPE, kind="stable")
+    return both[[*SHAPE, "settings", *list(LOSSES)[:2], "key"]].rename(columns=LOSSES)
 
 
 def cross_sections(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
@@ -94,10 +105,15 @@ def cross_sections(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
 
 def gaps(runs: Runs) -> pd.DataFrame:
     """The test loss over the loss as trained, in the published points and in our runs."""
-    ours = pd.concat([runs[part] for part in ("networks", "wider", "published")])
+    panels = {
+        "ours, revised": ("revised", "revised, wider", "published"),
+        "ours, plain" if len(runs["revised"]) else "ours": ("networks", "wider", "plain"),
+    }
     found = [
-        means(group).assign(dataset=STANDS_FOR.get(dataset, dataset), width=width, runs="ours")
-        for (dataset, width), group in ours.groupby(["dataset", "width"])
+        means(group).assign(dataset=STANDS_FOR.get(dataset, dataset), width=width, runs=panel)
+        for panel, parts in panels.items()
+        for part in parts
+        for (dataset, width), group in runs[part].groupby(["dataset", "width"])
     ]
     printed = printed_points().assign(runs=PRINTED)
     both = pd.concat([printed.assign(q=printed["q_paper_scale"]), *found], ignore_index=True)
@@ -133,23 +149,13 @@ def compared_gap(runs: pd.DataFrame) -> float:
     return max(geometric(network["test_loss"] / network["running_loss"]).value for network in pair)
 
 
-def by_start(runs: Parts, dataset: str) -> dict[str, pd.DataFrame]:
-    """The runs on one data set, under the name of each start that they were trained from."""
-    found = {
-        name: networks({"networks": runs[part]}, dataset)
-        for part, name in STARTS.items()
-        if len(runs[part])
-    }
-    return {name: group for name, group in found.items() if len(group)}
-
-
-def table_3_b(runs: Runs) -> pd.DataFrame:
-    """Four heads over four encoders in both losses, for the published points and for each start."""
+def exchanges(runs: Runs) -> pd.DataFrame:
+    """Four heads over four encoders in both losses, for the published points and each reading."""
+    parts = {part: f"{name}, full size" for part, name in FULL_SIZE_READINGS.items()}
+    parts |= REDUCED_READINGS if len(runs["revised"]) else {"networks": "ours"}
     rows = []
     for dataset in PUBLISHED:
-        sources = by_start(runs, dataset)
-        if len(full_size := select(runs["published"], dataset=dataset)):
-            sources["today's Keras, full size"] = full_size
+        sources = {n: networks({"networks": runs[part]}, dataset) for part, n in parts.items()}
         for name, group in ({PRINTED: select(printed_points(), dataset=dataset)} | sources).items():
             pair = pd.concat(select(group, heads=h, encoders=t) for h, t in COMPARED)
             if len(exchange(group)):
