@@ -476,13 +476,13 @@ def _half_precision(runs: Runs) -> Finding:
     "lead, which is not clearly more than half on every task.",
 )
 def _constant_rate(runs: Runs) -> Finding:
-    rows = []
-    for (size, d), group in select(runs["decay"], layers=1, **RMS32).groupby(["size", "d"]):
+    rows, decayed = [], select(runs["decay"], layers=1, **RMS32)
+    for (size, d), group in decayed.groupby(["size", "d"]):
         task = select(runs["main"], size=size, layers=1, d=d)
         constant, cg = (per_seed(task, "error", **arm) for arm in (RMS32, CG64))
         closed = np.log(constant / per_seed(group, "error")) / np.log(constant / cg)
         rows.append(above(f"share closed, d = {d}, {size}", mean(closed.dropna()), 0.5, 1.5))
-    return every(rows, reduced="4mio" not in set(runs["decay"]["size"]))
+    return every(rows, reduced="4mio" not in set(decayed["size"]))
 
 
 def _against_adam(runs: Runs, others: pd.DataFrame, label: str, bound: float) -> Finding:
