@@ -257,14 +257,10 @@ def show(name, dataset):
     mine, title = tables.networks(chapter.runs, dataset), images.NAMES[dataset]
     panels = plot(tables.cross_sections(dataset, mine))
     caption = f"Loss on {title}. The circles count heads or encoders."
-    full_size = select(tables.full_size(chapter.runs), dataset=dataset)
-    for settings, stars in full_size.groupby("settings"):
-        look = {"marker": "*", "s": 130, "edgecolor": "black", "zorder": 4}
-        look["facecolor"] = {"revised": "black", "plain": "white"}[settings]
+    if len(stars := select(chapter.runs["published"], dataset=dataset)):
+        look = {"marker": "*", "s": 130, "color": "black", "zorder": 4}
         panels.axes_dict[tables.PRINTED].scatter(stars["q"], stars["test_loss"], **look)
-    if len(full_size):
-        caption += " The stars are our test losses at the published size (Table 3.B), in white"
-        caption += " with the plain settings and in black with the revised ones."
+        caption += " A star is our test loss at the published size (Table 3.B)."
     alt = f"Training and test loss over Q on {title}, for more heads and more encoders."
     chapter.figure(name, panels, caption, alt, tables.beside_printed(dataset, mine))
     if mine.empty and (small := {"cub200": "cub50"}.get(dataset, dataset)) in grid.REDUCED:
@@ -317,10 +313,11 @@ if chapter.parameters.pictures:
 # ## Do we have the author's network?
 #
 # Only a run at the published size can tell. We trained the smallest published network for
-# CIFAR-100, four heads in one encoder, on all 50,000 images. With the plain settings it learns
-# better than the author's did, so we looked for what we had misread. The text shares its rate,
-# weight decay, batch size and epochs with Keras' tutorial on vision transformers
-# {cite:p}`salama2021`. That tutorial suggests three changes, which make our *revised* settings:
+# CIFAR-100, four heads in one encoder, on all 50,000 images. In a trial with the plain settings,
+# which is not recorded, its training loss fell well below the author's. So we looked for what we
+# had misread. The text shares its rate, weight decay, batch size and epochs with Keras' tutorial on
+# vision transformers {cite:p}`salama2021`. That tutorial suggests three changes, which make our
+# *revised* settings:
 #
 # - In 2022 its AdamW came from TensorFlow Addons, where the same number gives a weight decay that
 #   is 1,000 times stronger than in today's Keras.
@@ -331,19 +328,18 @@ if chapter.parameters.pictures:
 #   the dense part of the last encoder never works on the patches themselves.
 
 # %% tags=["hide-input"]
-if len(full_size := tables.at_full_size(chapter.runs)):
-    caption = "Final losses on CIFAR-100 at the published size, from one seed."
+if len(chapter.runs["published"]):
+    full_size = tables.at_full_size(chapter.runs["published"])
+    caption = "Final losses on CIFAR-100 at the published size, with the revised settings."
     chapter.table("table_3_b", full_size, caption)
-    smallest = select(full_size, encoders=1).set_index("settings")["test"]
-    short = 1 - smallest / smallest[tables.PRINTED]
-    if "plain" in short:
-        chapter.conclude(
-            f"""With the plain settings, our test loss is {short["plain"]:.0%} below the published
-            one. With the revised settings it is {short["revised"]:.0%} below. They are the only
-            other settings that we trained to the end, and other changes might do as well. So we
-            are near the author's network, but cannot say that we have it.""",
-            provided=0 < short["revised"] < 0.05 and short["plain"] > 0.1,
-        )
+    smallest = select(full_size, encoders=1).set_index("runs")["test"]
+    short = 1 - smallest["ours"] / smallest[tables.PRINTED]
+    chapter.conclude(
+        f"""On one seed, our test loss is {short:.0%} below the published one. We trained no other
+        settings to the end, and other changes might do as well. So we are near the author's
+        network, but cannot say that we have it.""",
+        provided=0 < short < 0.05,
+    )
 if len(chapter.runs["published"]) == 1:
     say(
         """The other end of the comparison, one head in each of four encoders, is not yet recorded

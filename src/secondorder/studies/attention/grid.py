@@ -6,8 +6,8 @@ subsets, by default with plain settings: the mean of the tokens, no dropout and 
 
 The book scale also shows the controls that are shipped. The part ``wider`` has wider networks for
 the birds, and ``older`` starts from the weights of Keras 2.9. The parts ``revised`` and
-``revised, wider`` have the revised settings. The two compared networks on CIFAR-100 at the
-published size are ``published`` with those settings, and ``plain`` without.
+``revised, wider`` have the revised settings. So does ``published``, which holds the two compared
+networks on CIFAR-100 at the published size.
 """
 
 from dataclasses import replace
@@ -41,7 +41,7 @@ REDUCED = {
     "digits": (500, 125, 10, 14, 7, 8, 125, 2, 2),
 }
 VALID = {"quick": ["digits"], "book": ["mnist", "cifar100", "cub50"], "paper": list(PUBLISHED)}
-CONTROLS = ("wider", "older", "revised", "revised, wider", "published", "plain")
+CONTROLS = ("wider", "older", "revised", "revised, wider", "published")
 FIXED = 4  # each cross-section holds the other number at this
 COMPARED = ((FIXED, 1), (1, FIXED))  # the heads and encoders that claims 3.c and 3.d exchange
 EPOCHS = 100  # as published
@@ -128,7 +128,6 @@ def grid(given: Parameters) -> Grid:
         parts["revised, wider"] = [replace(run, **REVISED) for run in parts["wider"]]
         if "cifar100" in datasets:
             parts["published"] = [published_run("cifar100", *shape) for shape in COMPARED]
-        parts["plain"] = [replace(run, **dict.fromkeys(REVISED)) for run in parts["published"]]
         shipped = shipped_records("attention")
         parts = {name: [run for run in runs if run.key in shipped] for name, runs in parts.items()}
     if given.pictures:

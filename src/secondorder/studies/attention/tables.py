@@ -25,8 +25,7 @@ LOSSES = {
 # The published data set that each of our smaller ones stands for.
 STANDS_FOR = {"digits": "mnist", "cub50": "cub200"}
 # The parts of the grid that repeat the compared networks, by the name of their settings.
-REDUCED_READINGS = {"revised": "revised", "networks": "plain", "older": "plain, Keras 2.9"}
-FULL_SIZE_READINGS = {"published": "revised", "plain": "plain"}
+READINGS = {"revised": "revised", "networks": "plain", "older": "plain, Keras 2.9"}
 PRINTED = "published (model-read)"
 
 
@@ -60,12 +59,6 @@ def means(runs: pd.DataFrame) -> pd.DataFrame:
     return found.assign(keys=keys(runs, *SHAPE)).reset_index()
 
 
-def full_size(runs: Runs) -> pd.DataFrame:
-    """Our runs at the published size, each with the name of its ``settings``."""
-    found = [runs[part].assign(settings=name) for part, name in FULL_SIZE_READINGS.items()]
-    return pd.concat([frame for frame in found if len(frame)] or found[:1], ignore_index=True)
-
-
 def beside_printed(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
     """The published points on a data set, joined with our means for the same networks."""
     twin = select(printed_points(), dataset=dataset)
@@ -77,12 +70,12 @@ def beside_printed(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
     return table.merge(means(runs).assign(dataset=runs["dataset"].iloc[0]), "outer", SHAPE)
 
 
-def at_full_size(runs: Runs) -> pd.DataFrame:
+def at_full_size(ours: pd.DataFrame) -> pd.DataFrame:
     """Our losses at the published size, below the published ones of the same network."""
-    ours = full_size(runs)
-    theirs = printed_points().merge(ours[["dataset", *SHAPE]].drop_duplicates())
-    both = pd.concat([theirs.assign(settings=PRINTED), ours]).sort_values(SHAPE, kind="stable")
-    return both[[*SHAPE, "settings", *list(LOSSES)[:2], "key"]].rename(columns=LOSSES)
+    theirs = printed_points().merge(ours[["dataset", *SHAPE]])
+    both = pd.concat([theirs.assign(runs=PRINTED), ours.assign(runs="ours")])
+    both = both.sort_values(SHAPE, kind="stable")
+    return both[[*SHAPE, "runs", *list(LOSSES)[:2], "key"]].rename(columns=LOSSES)
 
 
 def cross_sections(dataset: str, runs: pd.DataFrame) -> pd.DataFrame:
@@ -107,7 +100,7 @@ def gaps(runs: Runs) -> pd.DataFrame:
     """The test loss over the loss as trained, in the published points and in our runs."""
     panels = {
         "ours, revised": ("revised", "revised, wider", "published"),
-        "ours, plain" if len(runs["revised"]) else "ours": ("networks", "wider", "plain"),
+        "ours, plain" if len(runs["revised"]) else "ours": ("networks", "wider"),
     }
     found = [
         means(group).assign(dataset=STANDS_FOR.get(dataset, dataset), width=width, runs=panel)
@@ -151,8 +144,8 @@ def compared_gap(runs: pd.DataFrame) -> float:
 
 def exchanges(runs: Runs) -> pd.DataFrame:
     """Four heads over four encoders in both losses, for the published points and each reading."""
-    parts = {part: f"{name}, full size" for part, name in FULL_SIZE_READINGS.items()}
-    parts |= REDUCED_READINGS if len(runs["revised"]) else {"networks": "ours"}
+    parts = {"published": "revised, full size"}
+    parts |= READINGS if len(runs["revised"]) else {"networks": "ours"}
     rows = []
     for dataset in PUBLISHED:
         sources = {n: networks({"networks": runs[part]}, dataset) for part, n in parts.items()}
