@@ -654,6 +654,9 @@ def test_sodium_is_a_class_and_north_america_may_be(load):
     assert load(column(["na", "k", "ca"] * 12), "y", keep="y").classes == ["na", "k", "ca"]
     with pytest.raises(TableError, match="'y' holds 'na' in row 2"):
         load(column(["na", "k", "ca"] * 12), "y")
+    with pytest.raises(TableError, match="'y' holds 'NA' in row 2"):
+        load(column(["NA", "K", "Mg"] * 12), "y")
+    assert load(column(["NA", "Yes", "No"] * 12), "y").classes == ["Yes", "No"]
     regions = column(["EU", "NA", "APAC"] * 12)
     with pytest.raises(TableError, match="'y' holds 'NA' in row 3.*--missing NA.*--keep"):
         load(regions, "y")

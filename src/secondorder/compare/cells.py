@@ -19,8 +19,11 @@ _GAP_OR_WORD = re.compile(rf"(?i){_GAP.pattern}|none|unknown|missing|k\. ?a\.|[+
 _MONEY = re.compile(r"(?i)(kr|rs|rp|rm|fr|zł|kč|ft|lei|лв|руб|грн|円|元|원|euro|[a-z]{1,2}\$)\.?")
 # Among these, letter case is a slip of the finger. Among "a" and "A" it may be the point.
 _SHORT_ANSWERS = {"y", "n", "no", "ja", "si", "ok", "m", "f", "t"}
-# These mark a gap, unless other labels look like them, as "EU" and "ca" do.
-_CODES_LIKE = {"NA": lambda c: len(c) > 1 and c.isupper(), "na": lambda c: len(c) == 2}
+# These mark a gap, unless other labels look like them, as "EU", "Mg" and "ca" do.
+_CODES_LIKE = {
+    "NA": lambda c: len(c) > 1 and (c.isupper() or (c.isalpha() and _is_code(c))),
+    "na": lambda c: len(c) == 2,
+}
 _PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 # For each decimal mark: the text before a number, its digits with any grouping, and the text after.
 _AMOUNT = {
@@ -31,6 +34,10 @@ _AMOUNT = {
     for mark, group in {".": ", '’", ",": ". '’"}.items()
 }
 _DIGITS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+
+
+def _is_code(cell: str) -> bool:
+    return len(cell) <= 2 and cell.lower() not in _SHORT_ANSWERS
 
 
 @functools.lru_cache(maxsize=1000)
@@ -155,7 +162,6 @@ class Column:
         usual: dict[str, str] = {}
         spelling = dict.fromkeys(gaps - {"-"} if "+" in found else gaps, "")
         for cell in found:
-            is_code = len(cell) <= 2 and cell.lower() not in _SHORT_ANSWERS
-            key = cell if is_code else re.sub(r"\.0?$", "", plain(cell))  # as 1.0 and "Yes."
+            key = cell if _is_code(cell) else re.sub(r"\.0?$", "", plain(cell))  # as 1.0 and "Yes."
             spelling.setdefault(cell, usual.setdefault(key, cell))
         return relabel(cells, spelling.__getitem__)
