@@ -42,8 +42,9 @@ chapter.answer(
     """**The stall is real, but curing it takes no double precision.** We see it only when a deep
     network starts from small weights, and a line search that also looks at the slope cures
     it. We also see CG end many orders of magnitude below RMSprop, as published. **But much of that
-    lead comes from RMSprop's constant rate.** Up to 300,000 parameters, Adam with a rate that
-    decays matches or beats the dissertation's CG on every task but the easiest.""",
+    lead comes from RMSprop's constant rate.** In our runs, Adam with a rate that decays matches or
+    beats the dissertation's CG on every task but the easiest. There, CG stays far ahead at the
+    published size.""",
     {"4.c": "depends", "4.d": "holds", "4.t": "fails"},
 )
 
@@ -338,17 +339,17 @@ from one seed at larger sizes. CG runs in float64 with either search, and the ot
 dash marks a run that has not been made."""
 chapter.table("table_4_c", table, caption, unchecked=list(tables.RIVALS)[2:])
 lead = (table["CG"] / table["Adam, decaying"]).dropna()
-deep = lead[lead.index.get_level_values("layers") > 1]
+deep = lead.drop("4mio", errors="ignore").loc[lambda x: x.index.get_level_values("layers") > 1]
 ends = table.loc[smallest].dropna(subset="Adam, decaying").query("layers != 2")
 adam, easiest = ends["Adam, decaying"], ends.iloc[0]
 gained = math.log10(easiest["RMSprop"] / easiest["RMSprop, decaying"])
 chapter.conclude(
-    f"""On the easiest task, the decay alone takes RMSprop {unchecked(f"{gained:.0f}")} orders of
-    magnitude lower. Adam goes on to the limit of float32, and only double precision keeps CG ahead.
-    On the other task with one layer, Adam wins at 30k and draws at 300k. With more layers it always
-    wins, by {unchecked(number(deep.min(), 1))} to {unchecked(number(deep.max(), 1))} times. So the
-    published comparison is right, but it does not show that CG beats first-order methods in
-    general.""",
+    f"""Take the two smaller sizes first. On the easiest task, the decay alone takes RMSprop
+    {unchecked(f"{gained:.0f}")} orders of magnitude lower. Adam goes on to the limit of float32,
+    and only double precision keeps CG ahead. On the other task with one layer, Adam wins at 30k and
+    draws at 300k. With more layers it always wins, by {unchecked(number(deep.min(), 1))} to
+    {unchecked(number(deep.max(), 1))} times. So the published comparison is right, but it does not
+    show that CG beats first-order methods in general.""",
     {"4.t": "fails"},
     provided=(deep > 1).all()
     and 0.8 < lead.get(("300k", 1, 4), 1) < 1.25
@@ -356,8 +357,26 @@ chapter.conclude(
 )
 
 # %% tags=["hide-input"]
+if ("4mio", 1, 2) in lead and ("4mio", 5, 2) in lead:
+    full = table.loc["4mio"].dropna(subset="Adam, decaying")
+    over_pcg = full["Adam, decaying"] / full["PCG"]
+    chapter.conclude(
+        f"""**The published size is kinder to CG.** We have run Adam there on the two tasks with
+        $d = 2$, on one seed, and with a rate that was scaled and not tuned anew. With one layer it
+        gains {math.log10(full.loc[(1, 2), "RMSprop"] / full.loc[(1, 2), "Adam, decaying"]):.0f}
+        orders of magnitude on RMSprop, and still ends {-math.log10(lead["4mio", 1, 2]):.0f} above
+        CG. With five layers the two are about level: Adam's lead has shrunk to a factor of
+        {lead["4mio", 5, 2]:.1f}. PCG ends at least {number(over_pcg.min(), 1)} times below Adam on
+        both.""",
+        provided=len(full) == 2
+        and lead["4mio", 1, 2] < 1e-3
+        and 1 < lead["4mio", 5, 2] < 1.5
+        and over_pcg.min() > 10,
+    )
+
+# %% tags=["hide-input"]
 chapter.conclude(
-    """At 30k, a better CG takes the lead back. With the Wolfe search, it ends far below Adam on
+    """At 30k too, a better CG takes the lead back. With the Wolfe search, it ends far below Adam on
     both tasks with one layer. PCG does so with five layers and $d = 2$, although its preconditioner
     costs time that epochs do not count. On the hardest task, Adam is the best of all from this
     start.""",

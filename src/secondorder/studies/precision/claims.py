@@ -504,8 +504,8 @@ def _against_adam(runs: Runs, others: pd.DataFrame, label: str, bound: float) ->
     rule="On each task, tuned Adam with a cosine decay, in float32, ends with at least ten times "
     "the error of float64 CG. One seed must clear that by a factor of 3.",
     verdict="fails",
-    evidence="On every task but the easiest, Adam ends about level or lower, with as little as "
-    "{min:.0%} of CG's error.",
+    evidence="On the easiest task CG leads by up to {max:orders} orders of magnitude, but on every "
+    "other Adam ends about level or lower.",
 )
 def _fair_rival(runs: Runs) -> Finding:
     return _against_adam(runs, select(runs["main"], **CG64), "Adam / CG", SIGNIFICANT)
@@ -519,8 +519,8 @@ def _fair_rival(runs: Runs) -> Finding:
     rule="On each task, with both in float32, Adam's error is the higher one. One seed must clear "
     "that by a factor of 3.",
     verdict="partly",
-    evidence="On two tasks Adam ends with up to {max} times PCG's error, but not on the easiest or "
-    "the hardest.",
+    evidence="PCG ends up to {max} times lower, and leads on both tasks that are run at the "
+    "published size, but not on the hardest task.",
 )
 def _preconditioned(runs: Runs) -> Finding:
     pcg = select(runs["better"], method="pcg", dtype="float32")
