@@ -39,10 +39,11 @@ from secondorder.studies.shallow import grid, tables
 
 chapter = Chapter("shallow", globals())
 chapter.answer(
-    """**With one filter in each layer, a network does about as well side by side as in a stack.**
-    The two end level on CIFAR-10 and close together on MNIST, on one seed each. The wider networks,
-    in which the dissertation sees the stack overfit, are not recorded yet.""",
-    {"5.a": "undecided", "5.c": "not run"},
+    """**In the networks that we have trained, the layers do about as well side by side as in a
+    stack.** With one filter, the two end level on CIFAR-10 and close together on MNIST. With more
+    filters, on CIFAR-10, the stack usually fits the training images better and new images a little
+    worse, as the dissertation reports, but each of our networks has only one seed.""",
+    {"5.a": "undecided", "5.b": "undecided"},
 )
 
 # %% [markdown]
@@ -260,7 +261,8 @@ def show(name, part, label, caption):
         alt = f"Training and validation loss of both layouts over the {label}."
         losses = tables.losses(runs)
         chapter.figure(name, plot(losses, part, ticks, label), caption, alt, losses)
-    if not chapter.parameters.quick and tables.whole_panels(runs, part).empty:
+    whole = tables.whole_panels(runs, part)
+    if not chapter.parameters.quick and (whole.empty or len(whole) < len(runs)):
         chapter.not_run(f"some networks of {tables.ITEMS[part]}", scale="paper", parts=[part])
 
 
@@ -315,6 +317,23 @@ show("figure_5_4", "filters", "number of filters F", "Loss over the filters, wit
 # %% tags=["hide-input"]
 show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = 32.")
 
+# %% tags=["hide-input"]
+if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dataset="cifar10")):
+    both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
+    few, lowest = both.loc[[2, 4]], traded.loc[traded["val_loss"].idxmin()]
+    chapter.conclude(
+        f"""On CIFAR-10 our curves have the shape that the text describes. With two or four layers,
+        the parallel layout's training loss is about {few["train_loss"].mean() - 1:.0%} above the
+        stack's. Yet from 2 layers to 16 its validation loss is always the lower one, by up to
+        {1 - both["val_loss"].min():.0%}. The validation loss does not rise all the way, though. The
+        widest network has more parameters than its images support, and the lowest loss belongs to
+        two parallel layers of 16 filters.""",
+        {"5.d": "partly"},
+        provided=few["train_loss"].between(1.25, 1.35).all()
+        and (both.loc[2:16, "val_loss"] < 1).all()
+        and (lowest["layout"], lowest["depth"]) == ("parallel", 2),
+    )
+
 # %% [markdown]
 # ## The published table
 #
@@ -351,8 +370,9 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     chapter.conclude(
         f"""Where we have runs, our validation losses are {relative.min():.2f} to
         {relative.max():.2f} times the printed ones. Ours come from a corner of the grid, so a
-        closer match would be luck.""",
-        provided=len(in_table) < 691,
+        closer match would be luck. Below $Q = 1$ we have only a network of one layer, for which the
+        layouts are the same, so those two rows cannot show the stack's overfitting.""",
+        provided=len(in_table) < 691 and set(in_table.query("q < 1")["depth"]) == {1},
     )
 
 # %% [markdown]

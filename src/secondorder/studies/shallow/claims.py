@@ -76,8 +76,8 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="undecided",
-    evidence="With one filter the ratio is {min:.2f} on CIFAR-10 and {max:.2f} on MNIST, but one "
-    "seed cannot confirm a tie.",
+    evidence="In the panels that are whole, the ratio lies between {min:.2f} and {max:.2f}, but "
+    "one seed cannot confirm a tie.",
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -95,7 +95,9 @@ def _equivalent(runs: Runs) -> Finding:
     section="§5.4.2, §5.4.3",
     shown_in=("figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
-    evidence="The networks with several filters are not recorded.",
+    verdict="undecided",
+    evidence="In Figure 5.5 on CIFAR-10 the ratio is {max:.2f}, which agrees but is too little for "
+    "one seed.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -111,7 +113,7 @@ def _fits_better(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
-    evidence="The networks with several filters are not recorded.",
+    evidence="The networks of 16 layers with four filters or more are not recorded.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
@@ -131,7 +133,9 @@ def _overfits(runs: Runs) -> Finding:
     section="§5.4.3",
     shown_in=("figure_5_5",),
     rule_set_after_runs=True,
-    evidence="The networks with several filters are not recorded.",
+    verdict="partly",
+    evidence="On CIFAR-10 the losses rise by factors of {min:.1f} to {max:.1f}, and MNIST is not "
+    "run.",
 )
 def _grows(runs: Runs) -> Finding:
     def rise(found: pd.DataFrame, column: str) -> float:
@@ -181,7 +185,9 @@ def _rate(runs: Runs) -> Finding:
     shown_in=("table_5_2",),
     rule_set_after_runs=True,
     also_judge_printed=True,
-    evidence="No network with Q below 10 is recorded.",
+    verdict="undecided",
+    evidence="On CIFAR-10 the ratio falls from {max:.2f} to {min:.2f}, but between Q = 3 and 10 "
+    "the sequential layout is too near the bound to decide.",
 )
 def _gap(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
