@@ -43,11 +43,12 @@ chapter = Chapter("attention", globals())
 ours, printed = tables.networks(chapter.runs), tables.printed_points()
 chapter.answer(
     """**The proposed ratio does predict overfitting, but no one threshold suits every task. On
-    heads against encoders, our runs lean the author's way.** On digits encoders do better, and on
-    birds heads are at least as useful, as he reports. Our runs also suggest a simple cause for
-    something that surprised him, a test loss below the training loss: the training images were
-    distorted, and the test images were not. All but one of our networks are smaller than his.""",
-    {"3.a": "holds", "3.b": "partly", "3.c": "partly", "3.d": "partly"},
+    heads against encoders, our runs lean the author's way.** On digits and on CIFAR-100 encoders do
+    better, and on birds heads are at least as useful, as he reports. Our runs also suggest a simple
+    cause for something that surprised him, a test loss below the training loss: the training images
+    were distorted, and the test images were not. All but two of our networks are smaller than
+    his.""",
+    {"3.a": "holds", "3.b": "partly", "3.c": "holds", "3.d": "partly"},
 )
 
 # %% [markdown]
@@ -328,31 +329,29 @@ if chapter.parameters.pictures:
 #   the dense part of the last encoder never works on the patches themselves.
 
 # %% tags=["hide-input"]
-if len(chapter.runs["published"]):
+if len(chapter.runs["published"]) == 2:
     full_size = tables.at_full_size(chapter.runs["published"])
     caption = "Final losses on CIFAR-100 at the published size, with the revised settings."
     chapter.table("table_3_b", full_size, caption)
-    smallest = select(full_size, encoders=1).set_index("runs")["test"]
-    short = 1 - smallest["ours"] / smallest[tables.PRINTED]
+    losses = full_size.set_index(["runs", "encoders"])[["training, as trained", "test"]]
+    short = 1 - losses.loc["ours"] / losses.loc[tables.PRINTED]
     chapter.conclude(
-        f"""On one seed, our test loss is {short:.0%} below the published one. We trained no other
-        settings to the end, and other changes might do as well. So we are near the author's
-        network, but cannot say that we have it.""",
-        provided=0 < short < 0.05,
-    )
-if len(chapter.runs["published"]) == 1:
-    say(
-        """The other end of the comparison, one head in each of four encoders, is not yet recorded
-        at this size. [Long image runs](images.md) has its command."""
+        f"""With those settings we also trained one head in each of four encoders. On one seed, our
+        test loss lies {short.loc[1, "test"]:.0%} below the published one with one encoder, and
+        {short.loc[4, "test"]:.0%} below it with four. The training losses are lower by about as
+        much, so our networks show the author's small gap, but learn more than his. We have not
+        found the setting that held his back, and so cannot say that we have his networks.""",
+        provided=0 < short.loc[1, "test"] < short.loc[4, "test"]
+        and (short.diff(axis=1)["test"].abs() < 0.02).all(),
     )
 
 # %% [markdown]
 # ## Which pays better?
 #
 # We compare the right ends of the two curves: four heads in one encoder, against one head in each
-# of four encoders. We trained this pair with the revised settings too, and those runs decide. The
-# text does not give the starting weights either, so the plain pair also starts from the smaller
-# ones that Keras 2.9 drew in 2022.
+# of four encoders. We trained this pair with the revised settings too, and the largest of those
+# runs decide. The text does not give the starting weights either, so the plain pair also starts
+# from the smaller ones that Keras 2.9 drew in 2022.
 
 # %% tags=["hide-input"]
 exchange = tables.exchanges(chapter.runs)
@@ -363,16 +362,19 @@ caption = (
 chapter.table("table_3_c", exchange, caption)
 
 # %% tags=["hide-input"]
-if len(chapter.runs["revised"]):
+if len(chapter.runs["published"]) == 2:
     test = exchange.set_index(["runs", "data"])["test"].map(lambda e: e.value)
     revised, plain, theirs = (test[name] for name in ("revised", "plain", tables.PRINTED))
+    full = test["revised, full size", "CIFAR-100"]
     chapter.conclude(
         f"""On digits, encoders lead under all our settings, and on birds heads are at least as
-        good. On CIFAR-100, encoders fit the training images better. With the plain settings that
-        lead is gone on the test images, because the deeper network overfits, and with the revised
-        ones it is {revised["CIFAR-100"] - 1:.0%}. On all three data sets, encoders gain
-        less in our small runs than in the published points.""",
-        provided=(test.xs("MNIST", level="data") > 1.05).all()
+        good. On CIFAR-100 at the published size, four heads end {full - 1:.0%} above four encoders,
+        where the published points have {theirs["CIFAR-100"] - 1:.0%}. Our small runs understate
+        that lead. With the revised settings it is {revised["CIFAR-100"] - 1:.0%}, and with the
+        plain ones it is gone, because the deeper network overfits. On the other two data sets too,
+        encoders gain less in our small runs than in the published points.""",
+        provided=full > theirs["CIFAR-100"]
+        and (test.xs("MNIST", level="data") > 1.05).all()
         and max(revised["CUB-200-2011"], plain["CUB-200-2011"]) < 1
         and plain["CIFAR-100"] < 1 < revised["CIFAR-100"]
         and (revised < theirs[revised.index]).all(),
