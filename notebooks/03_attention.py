@@ -339,8 +339,9 @@ if len(chapter.runs["published"]) == 2:
         f"""With those settings we also trained one head in each of four encoders. On one seed, our
         test loss lies {short.loc[1, "test"]:.0%} below the published one with one encoder, and
         {short.loc[4, "test"]:.0%} below it with four. The training losses are lower by about as
-        much, so our networks show the author's small gap, but learn more than his. We have not
-        found the setting that held his back, and so cannot say that we have his networks.""",
+        much, so our networks show the author's small gap, but learn more than his. We trained no
+        other settings to the end, so we do not know what held his back, and cannot say that we have
+        his networks.""",
         provided=0 < short.loc[1, "test"] < short.loc[4, "test"]
         and (short.diff(axis=1)["test"].abs() < 0.02).all(),
     )
