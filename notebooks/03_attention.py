@@ -329,7 +329,7 @@ if chapter.parameters.pictures:
 #   the dense part of the last encoder never works on the patches themselves.
 
 # %% tags=["hide-input"]
-if len(chapter.runs["published"]) == 2:
+if len(chapter.runs["published"]):
     full_size = tables.at_full_size(chapter.runs["published"])
     caption = "Final losses on CIFAR-100 at the published size, with the revised settings."
     chapter.table("table_3_b", full_size, caption)
@@ -363,7 +363,7 @@ caption = (
 chapter.table("table_3_c", exchange, caption)
 
 # %% tags=["hide-input"]
-if len(chapter.runs["published"]) == 2:
+if len(chapter.runs["published"]) and not chapter.parameters.datasets:
     test = exchange.set_index(["runs", "data"])["test"].map(lambda e: e.value)
     revised, plain, theirs = (test[name] for name in ("revised", "plain", tables.PRINTED))
     full = test["revised, full size", "CIFAR-100"]

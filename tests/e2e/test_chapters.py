@@ -54,6 +54,18 @@ def test_a_chapter_has_short_cells_and_solved_exercises(root, name):
     assert not any("nbval-ignore-output" in cell for cell in tags), "mark values as unchecked"
 
 
+def test_chapter_3_shows_the_shipped_runs_of_one_data_set(root, tmp_path):
+    found = {}
+    for cell in jupytext.read(root / "notebooks" / "03_attention.py").cells:
+        if cell.cell_type == "code":
+            exec(cell.source, found)
+        if "parameters" in cell.metadata.get("tags", []):
+            found |= {"scale": "book", "datasets": "cifar100", "results_dir": tmp_path}
+    plt.close("all")
+    assert "revised, full size" in set(found["exchange"]["runs"])
+    assert {spec.dataset for spec in found["chapter"].study.specs.values()} == {"cifar100"}
+
+
 def test_papermill_fails_on_a_misspelt_parameter_before_training(root, tmp_path):
     given = ["-p", "seed", 1, "-p", "results_dir", "r"]
     done = python(
