@@ -339,7 +339,7 @@ from one seed at larger sizes. CG runs in float64 with either search, and the ot
 dash marks a run that has not been made."""
 chapter.table("table_4_c", table, caption, unchecked=list(tables.RIVALS)[2:])
 lead = (table["CG"] / table["Adam, decaying"]).dropna()
-deep = lead.drop("4mio", errors="ignore").loc[lambda x: x.index.get_level_values("layers") > 1]
+deep = lead.reindex(table.query("size != '4mio' and layers > 1").index).dropna()
 ends = table.loc[smallest].dropna(subset="Adam, decaying").query("layers != 2")
 adam, easiest = ends["Adam, decaying"], ends.iloc[0]
 gained = math.log10(easiest["RMSprop"] / easiest["RMSprop, decaying"])
