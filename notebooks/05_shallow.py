@@ -344,7 +344,7 @@ if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dat
 
 # %% tags=["hide-input"]
 means = tables.table_5_2(in_table := chapter.runs["table"])
-ends = zip(means["q_lower"], means["q_upper"], strict=True)
+counted, ends = means["runs"].sum(), zip(means["q_lower"], means["q_upper"], strict=True)
 shown = {
     ("", "data"): means["dataset"].map(images.NAMES),
     ("", "layout"): means["layout"],
@@ -356,7 +356,7 @@ for column, split in tables.LOSSES.items():
 chapter.table(
     "table_5_2",
     pd.DataFrame(shown | {("", "our runs"): means["runs"]}),
-    f"Mean losses in each interval of Q. Ours are over {len(in_table):,} of the 6,912 runs.",
+    f"Mean losses in each interval of Q. Ours are over {counted:,} of the 6,912 runs.",
     means.assign(dataset=means["dataset"].str.upper()).rename(columns={"layout": "architecture"}),
 )
 
@@ -372,7 +372,7 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
         {relative.max():.2f} times the printed ones. Ours come from a corner of the grid, so a
         closer match would be luck. Below $Q = 1$ we have only a network of one layer, for which the
         layouts are the same, so those two rows cannot show the stack's overfitting.""",
-        provided=len(in_table) < 691 and set(in_table.query("q < 1")["depth"]) == {1},
+        provided=counted < 691 and set(in_table.query("q < 1")["depth"]) == {1},
     )
 
 # %% [markdown]

@@ -22,6 +22,7 @@ def test_a_diverged_run_is_counted_in_its_interval():
         key=["a", "b", "c"],
         val_loss=runs["train_loss"],
         val_accuracy=0.5,
+        seed=0,
         stop=["BUDGET", "DIVERGED", "BUDGET"],
     )
     found = tables.intervals(runs)[["q_lower", "train_loss", "runs", "diverged"]]
@@ -209,6 +210,14 @@ def test_table_5_2_keeps_its_printed_rows_with_and_without_runs():
         table = tables.table_5_2(some)
         assert sorted(table["printed_val_loss"]) == sorted(published.shallow()["val_loss"])
         assert table["runs"].sum() == len(some)
+
+
+def test_further_seeds_of_a_few_networks_do_not_tilt_table_5_2():
+    runs = invented(lambda run, _: run.depth, parts="depth", seeds=3)["depth"]
+    for chosen, count in ((runs, 18), (runs.query("seed == 0 or depth == 2"), 6)):
+        means = tables.intervals(chosen)
+        assert means["val_loss"].tolist() == pytest.approx([63 / 6] * 4, rel=0.002)
+        assert set(means["runs"]) == {count}
 
 
 def test_layouts_are_compared_seed_by_seed():

@@ -104,7 +104,7 @@ def grid(given: Parameters) -> dict[str, list[ResidualRun]]:
     datasets = given.datasets or (["digits"] if given.quick else list(EXAMPLES))
     shipped = shipped_records("shallow") if given.as_shipped else None
     for part in given.chosen_parts:
-        seeds = given.seeds or range(3 if shipped is not None and part != "table" else 1)
+        seeds = given.seeds or range(1 if shipped is None else 3)
         runs = (_run(given, *c) for c in product(datasets, _variants(part, given.quick), seeds))
         found[part] = [run for run in runs if shipped is None or run.key in shipped]
     return found

@@ -71,7 +71,12 @@ def table_5_1() -> pd.DataFrame:
 
 
 def intervals(runs: pd.DataFrame) -> pd.DataFrame:
-    """Table 5.2's means. Diverged runs have no loss: they are counted, but not averaged."""
+    """Table 5.2's means. Diverged runs have no loss: they are counted, but not averaged.
+
+    A seed that only some networks have is left out, so that every network counts alike.
+    """
+    networks = runs.groupby("seed")["q"].transform("size")
+    runs = runs[networks == networks.max()]
     place = np.searchsorted(Q_EDGES, runs["q"], side="right")
     runs = runs.assign(q_lower=np.take(Q_EDGES, place - 1), q_upper=np.take(Q_EDGES, place))
     groups = runs.groupby(INTERVAL)
