@@ -140,14 +140,12 @@ def test_a_build_does_not_train_for_hours_by_surprise():
         Study("precision", {"scale": "paper"}).refuse_surprises()
 
 
-def test_one_worker_and_two_give_the_same_numbers():
+def test_two_workers_give_the_numbers_of_a_single_process():
     specs = [teachers.TeacherRun("A1", "A3", "cg", 60, seed) for seed in range(3)]
     specs += [teachers.TeacherRun("A1", "A3", "rmsprop", 60, seed) for seed in range(2)]
-    found = []
-    for workers in (1, 2):
-        records = []
-        sweep(specs[:: (-1) ** workers], records.append, Context(), workers)
-        found.append({r["key"]: (r["measurements"], r["curve"]) for r in records})
+    here, there = [make_record(spec, Context()) for spec in reversed(specs)], []
+    sweep(specs, there.append, Context(), workers=2)
+    found = [{r["key"]: (r["measurements"], r["curve"]) for r in side} for side in (here, there)]
     assert len(found[0]) == 5 and found[0] == found[1]
 
 
