@@ -41,9 +41,9 @@ chapter = Chapter("shallow", globals())
 chapter.answer(
     """**In the networks that we have trained, the layers do about as well side by side as in a
     stack.** With one filter, the two end level on CIFAR-10 and close together on MNIST. With more
-    filters, on CIFAR-10, the stack usually fits the training images better and new images a little
-    worse, as the dissertation reports, but each of our networks has only one seed.""",
-    {"5.a": "undecided", "5.b": "undecided"},
+    filters, on one seed, the stack usually fits the training images better and new images worse,
+    as the dissertation reports.""",
+    {"5.a": "partly", "5.b": "partly"},
 )
 
 # %% [markdown]
@@ -214,7 +214,8 @@ plt.show()
 # The full experiment has images of 32 × 32 pixels, kernels of 16 × 16 and batches of 512. It trains
 # on all 60,000 digits or all 50,000 photographs, and so do we. The text does not name the figures'
 # activation; we use ReLU. It prints no numbers for its curves, so the curves below are ours. A grey
-# band marks a network that is not recorded.
+# band marks a network that is not recorded. Where a figure has several seeds, its lines show their
+# mean, and the coloured bands their range.
 
 # %%
 import matplotlib.pyplot as plt
@@ -254,7 +255,7 @@ def label_axes(panels, losses, x, ticks, label):
 
 # %% tags=["hide-input"]
 def show(name, part, label, caption):
-    runs = chapter.runs[part]
+    runs = tables.common_seeds(chapter.runs[part])
     if len(runs):
         planned = pd.DataFrame(grid.USUAL | network for network in grid.FIGURES[part])
         ticks = list(planned.assign(ratio=planned["depth"] / planned["filters"])[part])
@@ -328,10 +329,26 @@ if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dat
         {1 - both["val_loss"].min():.0%}. The validation loss does not rise all the way, though. The
         widest network has more parameters than its images support, and the lowest loss belongs to
         two parallel layers of 16 filters.""",
-        {"5.d": "partly"},
         provided=few["train_loss"].between(1.25, 1.35).all()
         and (both.loc[2:16, "val_loss"] < 1).all()
         and (lowest["layout"], lowest["depth"]) == ("parallel", 2),
+    )
+
+# %% tags=["hide-input"]
+if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dataset="mnist")):
+    both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
+    deep = select(traded, layout="sequential", depth=16)
+    jump = (deep["train_loss"] / deep["running_loss"]).mean()
+    chapter.conclude(
+        f"""On MNIST the wide networks learn their training images by heart, so the training loss
+        rises by orders of magnitude from left to right. The validation loss hardly follows, and in
+        the parallel layout it shows no trend at all. That layout again tends to do better on new
+        images, and with 16 layers it has only {both.loc[16, "val_loss"]:.0%} of the stack's loss.
+        Some of that lead is chance, since at a constant rate the loss jumps from step to step. That
+        stack stopped at a bad moment, with {jump:.1f} times its mean training loss of the last
+        epoch.""",
+        {"5.d": "partly"},
+        provided=both["val_loss"].idxmin() == 16 and (both["val_loss"] < 1).sum() >= 4 and jump > 2,
     )
 
 # %% [markdown]

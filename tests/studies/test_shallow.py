@@ -220,6 +220,12 @@ def test_further_seeds_of_a_few_networks_do_not_tilt_table_5_2():
         assert set(means["runs"]) == {count}
 
 
+def test_each_data_set_keeps_the_seeds_that_all_its_networks_have():
+    runs = invented(lambda *_: 1, parts="ratio", seeds=2)["ratio"]
+    kept = tables.common_seeds(runs.query("seed == 0 or depth == 32 or dataset == 'mnist'"))
+    assert kept.groupby("dataset")["seed"].agg(set).to_dict() == {"cifar10": {0}, "mnist": {0, 1}}
+
+
 def test_layouts_are_compared_seed_by_seed():
     runs = pd.DataFrame(
         {"layout": layout, "seed": seed, "train_loss": loss * 2**seed, "val_loss": 3.0}

@@ -75,9 +75,9 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
     section="§5.4, §5.6",
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
-    verdict="undecided",
-    evidence="In the panels that are whole, the ratio lies between {min:.2f} and {max:.2f}, but "
-    "one seed cannot confirm a tie.",
+    verdict="partly",
+    evidence="With one filter on CIFAR-10, three seeds confirm a tie. In the other whole panels, "
+    "one seed gives ratios from {min:.2f} to {max:.2f} and cannot decide.",
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -95,9 +95,9 @@ def _equivalent(runs: Runs) -> Finding:
     section="§5.4.2, §5.4.3",
     shown_in=("figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
-    verdict="undecided",
-    evidence="In Figure 5.5 on CIFAR-10 the ratio is {max:.2f}, which agrees but is too little for "
-    "one seed.",
+    verdict="partly",
+    evidence="In Figure 5.5 the ratio is {max[MNIST]:.1f} on MNIST. On CIFAR-10 it is "
+    "{max[CIFAR-10]:.2f}, which agrees but is too little for one seed. Figure 5.4 is not whole.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -134,8 +134,8 @@ def _overfits(runs: Runs) -> Finding:
     shown_in=("figure_5_5",),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="On CIFAR-10 the losses rise by factors of {min:.1f} to {max:.1f}, and MNIST is not "
-    "run.",
+    evidence="On CIFAR-10 all losses rise, by at least {min[CIFAR-10]:.2f} times. On MNIST the "
+    "parallel layout's validation loss stays level, at {min[MNIST]:.2f}, and the others rise.",
 )
 def _grows(runs: Runs) -> Finding:
     def rise(found: pd.DataFrame, column: str) -> float:
@@ -212,8 +212,8 @@ def _gap(runs: Runs) -> Finding:
     shown_in=("figure_5_3",),
     rule_set_after_runs=True,
     verdict="undecided",
-    evidence="Our one seed has the parallel layout slightly behind on MNIST, at {max:.2f}, and "
-    "level on CIFAR-10.",
+    evidence="One seed has the parallel layout slightly behind on MNIST, at {max:.2f}, and three "
+    "have it level on CIFAR-10.",
 )
 def _one_filter(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:

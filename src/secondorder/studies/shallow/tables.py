@@ -16,6 +16,12 @@ Q_EDGES = (0, 1, 3, 10, np.inf)  # of the intervals in Table 5.2
 INTERVAL = ["dataset", "layout", "q_lower", "q_upper"]
 
 
+def common_seeds(runs: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a seed that only some of a data set's networks have, as it would tilt a mean."""
+    counts = runs.groupby(["dataset", "seed"])["layout"].transform("size")
+    return runs[counts == counts.groupby(runs["dataset"]).transform("max")]
+
+
 def whole_panels(runs: pd.DataFrame, part: str) -> pd.DataFrame:
     """The runs of each data set and seed that has all of a figure's networks."""
     counts = runs.groupby(["dataset", "seed"])["layout"].transform("size")
@@ -49,7 +55,8 @@ def at_every(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
 def couplings(runs: pd.DataFrame) -> pd.DataFrame:
     """The networks between the layouts. The parallel one has no terms to drop."""
     measured = ["coupling", "dropped", "truncated_loss", "truncated_accuracy"]
-    runs = runs.reindex(columns=["dataset", "seed", *measured, *LOSSES, "val_accuracy", "key"])
+    columns = ["dataset", "seed", *measured, *LOSSES, "val_accuracy", "key"]
+    runs = common_seeds(runs).reindex(columns=columns)
     runs = runs[runs.groupby("dataset")["coupling"].transform("count") > 0]
     parallel = {"truncated_loss": runs["val_loss"], "truncated_accuracy": runs["val_accuracy"]}
     return runs.fillna({"coupling": 0.0, "dropped": 0.0, **parallel})
@@ -71,12 +78,8 @@ def table_5_1() -> pd.DataFrame:
 
 
 def intervals(runs: pd.DataFrame) -> pd.DataFrame:
-    """Table 5.2's means. Diverged runs have no loss: they are counted, but not averaged.
-
-    A seed that only some networks have is left out, so that every network counts alike.
-    """
-    networks = runs.groupby("seed")["q"].transform("size")
-    runs = runs[networks == networks.max()]
+    """Table 5.2's means. Diverged runs have no loss: they are counted, but not averaged."""
+    runs = common_seeds(runs)
     place = np.searchsorted(Q_EDGES, runs["q"], side="right")
     runs = runs.assign(q_lower=np.take(Q_EDGES, place - 1), q_upper=np.take(Q_EDGES, place))
     groups = runs.groupby(INTERVAL)
