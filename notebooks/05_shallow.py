@@ -40,9 +40,9 @@ from secondorder.studies.shallow import grid, tables
 chapter = Chapter("shallow", globals())
 chapter.answer(
     """**In the networks that we have trained, the layers do about as well side by side as in a
-    stack.** With one filter, the two end level on CIFAR-10 and close together on MNIST. With more
-    filters, on one seed, the stack usually fits the training images better and new images worse,
-    as the dissertation reports.""",
+    stack.** With one filter the two end level on CIFAR-10, while on MNIST each leads at some
+    depths. With more filters, on one seed, the stack usually fits the training images better and
+    new images worse, as the dissertation reports.""",
     {"5.a": "partly", "5.b": "partly"},
 )
 
@@ -271,14 +271,20 @@ show("figure_5_3", "depth", "number of layers C", "Loss over depth, with one fil
 
 # %% tags=["hide-input"]
 if len(ratios := tables.pairs(chapter.runs["depth"])):
-    apart = (ratios["val_loss"] - 1).abs().groupby(ratios["dataset"]).max()
+    seeds = ratios.groupby(["dataset", "depth"])["val_loss"]
+    apart = (seeds.mean() - 1).abs().groupby("dataset").max()
+    loss = chapter.runs["depth"].groupby(["dataset", "layout", "depth"])["val_loss"]
+    spread = (loss.max() / loss.min() - 1).groupby("dataset").max()
     chapter.conclude(
-        f"""More layers help both layouts alike, as the dissertation reports. Their validation
-        losses differ by at most {apart.min():.0%} on CIFAR-10 and {apart.max():.0%} on MNIST. The
-        text has the parallel layout slightly ahead on MNIST. In our runs it leads there only with
-        32 layers.""",
-        provided=apart.idxmin() == "cifar10"
-        and list(ratios.query("dataset == 'mnist' and val_loss < 1")["depth"]) == [32],
+        f"""More layers help both layouts, as the dissertation reports. On CIFAR-10 their validation
+        losses differ by at most {apart.min():.0%}, while the seed alone changes a network's loss by
+        up to {spread.min():.0%}. On MNIST the winner depends on the depth. On every seed, the stack
+        is ahead with two or four layers, and the parallel layout with 32. So we cannot confirm the
+        text's slight overall lead for the parallel layout there.""",
+        {"5.g": "undecided"},
+        provided=apart.idxmin() == spread.idxmin() == "cifar10"
+        and min(seeds.min().get(("mnist", depth), 0) for depth in (2, 4)) > 1
+        and seeds.max().get(("mnist", 32), 1) < 1,
     )
 
 # %% [markdown]
@@ -393,7 +399,7 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     )
 
 # %% [markdown]
-# ## Does the learning rate matter?
+# ## Do the learning rate and the kernel matter?
 #
 # The text reports that its four rates had only a marginal effect on the results. That can mean the
 # losses, or the comparison of the layouts.
@@ -409,14 +415,37 @@ if len(rated := tables.at_every(in_table, "rate")):
     )
     level = rated.groupby(["dataset", "rate"])["val_loss"].mean().groupby("dataset")
     span = level.max() / level.min()
+    ratio = tables.pairs(rated).groupby("dataset")["val_loss"].agg(["min", "max"])
     chapter.conclude(
         f"""We have all four rates for two layers of one filter. On MNIST the rate does change the
-        loss: the worst gives {span.max():.1f} times the validation loss of the best. But the two
-        layouts move together, so the comparison between them hardly depends on it.""",
-        {"5.e": "fails"},
+        loss: the worst gives {span.max():.1f} times the validation loss of the best. On CIFAR-10
+        the layouts stay level at every rate. On MNIST the parallel loss ranges from
+        {ratio["min"].min():.1f} to {ratio["max"].max():.1f} times the stack's, but so much of that
+        is due to the seed that we cannot tell whether the rate has a part in it.""",
+        {"5.e": "fails", "5.h": "undecided"},
         provided=span.idxmax() == "mnist"
         and len(rated.groupby(["depth", "filters"])) == 1
-        and tables.pairs(rated)["val_loss"].between(0.85, 1.15).all(),
+        and ratio.reindex(["cifar10"]).stack().between(0.95, 1.05).all(),
+    )
+
+# %% [markdown]
+# The figures have the largest of six kernels. The text found that it classifies best on average,
+# although not significantly so.
+
+# %% tags=["hide-input"]
+if len(sized := tables.at_every(in_table, "kernel")):
+    chapter.table(
+        "table_5_b",
+        by_kernel := tables.kernels(sized),
+        "Validation loss over the kernel's side, for the networks that have all six kernels. Each "
+        "is the geometric mean of the two layouts.",
+    )
+    chapter.conclude(
+        """The largest kernel is indeed the best. On MNIST its lead is far from small. But these
+        are among the smallest networks of the grid, on one seed, and they cannot speak for the
+        author's average over all of it.""",
+        {"5.i": "fails"},
+        provided=(by_kernel[list(map(str, grid.TABLE["kernel"]))].idxmin(axis=1) == "16").all(),
     )
 
 # %% [markdown]
@@ -491,7 +520,7 @@ for name in () if chapter.parameters.quick else sorted({*grid.EXAMPLES} - {*betw
 if len(rivals := chapter.runs["cg"]):
     found, run = tables.layout_ratios(rivals), rivals.iloc[0]
     chapter.table(
-        "table_5_b",
+        "table_5_c",
         found.replace({"dataset": images.NAMES, "method": style.NAMES}),
         f"The parallel layout's loss over the sequential one's, with {run['depth']} layers of one "
         f"filter, after {run['epochs']} epochs on only {run['examples']:,} images. The brackets "

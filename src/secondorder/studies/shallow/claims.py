@@ -76,8 +76,8 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="With one filter on CIFAR-10, three seeds confirm a tie. In the other whole panels, "
-    "one seed gives ratios from {min:.2f} to {max:.2f} and cannot decide.",
+    evidence="With one filter on CIFAR-10, three seeds confirm a tie. The other whole panels give "
+    "ratios from {min:.2f} to {max:.2f}, on too few seeds to decide.",
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -212,8 +212,8 @@ def _gap(runs: Runs) -> Finding:
     shown_in=("figure_5_3",),
     rule_set_after_runs=True,
     verdict="undecided",
-    evidence="One seed has the parallel layout slightly behind on MNIST, at {max:.2f}, and three "
-    "have it level on CIFAR-10.",
+    evidence="The ratio is {max[MNIST]:.2f} on MNIST and {max[CIFAR-10]:.2f} on CIFAR-10. Both "
+    "lean against the claim, but over three seeds neither differs clearly from 1.",
 )
 def _one_filter(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -232,7 +232,8 @@ def _one_filter(runs: Runs) -> Finding:
     shown_in=("figure_5_b",),
     rule_set_after_runs=True,
     verdict="undecided",
-    evidence="The other rates multiply that ratio by {min:.2f} to {max:.2f}, on one seed.",
+    evidence="On CIFAR-10 the other rates multiply that ratio by {min[CIFAR-10]:.2f} to "
+    "{max[CIFAR-10]:.2f}, but on MNIST three seeds scatter too widely to decide.",
 )
 def _rate_and_layouts(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
@@ -247,9 +248,11 @@ def _rate_and_layouts(runs: Runs) -> Finding:
     rule="Each other kernel changes the validation loss by less than 10%, as a geometric mean over "
     "the networks that have all six kernels.",
     section="§5.3",
-    shown_in=("table_5_2",),
+    shown_in=("table_5_b",),
     rule_set_after_runs=True,
-    evidence="No network is recorded with all six kernels.",
+    verdict="fails",
+    evidence="In our two-layer networks on MNIST, a smaller kernel multiplies the loss by "
+    "{min[MNIST]:.1f} to {max[MNIST]:.1f}. Deeper ones are not run.",
 )
 def _kernel(runs: Runs) -> Finding:
     rule = partial(_barely_matters, "kernel", 16)

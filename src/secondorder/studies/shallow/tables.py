@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from secondorder.data.images import channels
+from secondorder.data.images import NAMES, channels
 from secondorder.models.ratio import determination_ratio
 from secondorder.models.residual import Layout, Residual
-from secondorder.report.stats import keys, paired_ratio, select
+from secondorder.report.stats import crosstab, keys, paired_ratio, select
 from secondorder.studies import published
 from secondorder.studies.shallow.grid import EXAMPLES, FIGURES, POWERS, TABLE
 
@@ -50,6 +50,14 @@ def at_every(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
     others = ["dataset", "seed", *(name for name in TABLE if name != setting)]
     counts = runs.groupby(others)["layout"].transform("size")
     return runs[counts == len(TABLE[setting]) * len(Layout)]
+
+
+def kernels(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each network, with its validation loss at each kernel."""
+    runs = runs.sort_values("kernel").astype({"kernel": str})
+    settings = ["dataset", *(name for name in TABLE if name != "kernel")]
+    table = crosstab(runs, "val_loss", settings, "kernel").reset_index()
+    return table.replace({"dataset": NAMES}).rename(columns={"dataset": "data", "depth": "layers"})
 
 
 def couplings(runs: pd.DataFrame) -> pd.DataFrame:
