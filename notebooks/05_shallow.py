@@ -215,7 +215,7 @@ plt.show()
 # on all 60,000 digits or all 50,000 photographs, and so do we. The text does not name the figures'
 # activation; we use ReLU. It prints no numbers for its curves, so the curves below are ours. A grey
 # band marks a network that is not recorded. Where a figure has several seeds, its lines show their
-# mean, and the coloured bands their range.
+# mean, and the bars their range.
 
 # %%
 import matplotlib.pyplot as plt
@@ -231,7 +231,10 @@ def plot(losses, x, ticks, label):
         hue=list(losses["layout"]),
         style=list(losses["images"]),
         col=losses["dataset"].map(images.NAMES),
-        **{"kind": "line", "markers": True, "errorbar": ("pi", 100), "height": 3.4, "aspect": 1.1},
+        **{"kind": "line", "markers": True, "height": 3.4, "aspect": 1.1},
+        errorbar=("pi", 100),
+        err_style="bars",
+        err_kws={"capsize": 3, "elinewidth": 0.6, "capthick": 0.6},
         palette=style.LAYOUT_COLORS,
         facet_kws={"sharey": False},
     )
@@ -276,11 +279,11 @@ if len(ratios := tables.pairs(chapter.runs["depth"])):
     loss = chapter.runs["depth"].groupby(["dataset", "layout", "depth"])["val_loss"]
     spread = (loss.max() / loss.min() - 1).groupby("dataset").max()
     chapter.conclude(
-        f"""More layers help both layouts, as the dissertation reports. On CIFAR-10 their validation
-        losses differ by at most {apart.min():.0%}, while the seed alone changes a network's loss by
-        up to {spread.min():.0%}. On MNIST the winner depends on the depth. On every seed, the stack
-        is ahead with two or four layers, and the parallel layout with 32. So we cannot confirm the
-        text's slight overall lead for the parallel layout there.""",
+        f"""On the whole, more layers help both layouts, as the dissertation reports. On CIFAR-10
+        their mean validation losses differ by at most {apart.min():.0%}, while the seed alone
+        changes a network's loss by up to {spread.min():.0%}. On MNIST the winner depends on the
+        depth. On every seed, the stack is ahead with two or four layers, and the parallel layout
+        with 32. So we cannot confirm the text's slight overall lead for the parallel layout.""",
         {"5.g": "undecided"},
         provided=apart.idxmin() == spread.idxmin() == "cifar10"
         and min(seeds.min().get(("mnist", depth), 0) for depth in (2, 4)) > 1
@@ -436,17 +439,27 @@ if len(rated := tables.at_every(in_table, "rate")):
 if len(sized := tables.at_every(in_table, "kernel")):
     chapter.table(
         "table_5_b",
-        by_kernel := tables.kernels(sized),
-        "Validation loss over the kernel's side, for the networks that have all six kernels. Each "
+        tables.kernels(sized),
+        "Validation loss with each kernel, for the networks that have all six kernels. Each "
         "is the geometric mean of the two layouts.",
     )
-    chapter.conclude(
-        """The largest kernel is indeed the best. On MNIST its lead is far from small. But these
-        are among the smallest networks of the grid, on one seed, and they cannot speak for the
-        author's average over all of it.""",
-        {"5.i": "fails"},
-        provided=(by_kernel[list(map(str, grid.TABLE["kernel"]))].idxmin(axis=1) == "16").all(),
-    )
+
+# %% tags=["hide-input"]
+if len(usual := select(sized, depth=2, activation="relu", rate=grid.RATE)):
+    loss = tables.kernels(usual).set_index(["data", "filters"]).filter(like="×")
+    relative = loss.div(loss["16 × 16"], axis=0)
+    if ("MNIST", 4) in relative.index:
+        wider = relative.loc["MNIST", 4]
+        chapter.conclude(
+            f"""With one filter the largest kernel is indeed the best, and on MNIST by far. With
+            four filters the author is nearer the mark: all kernels from 4 × 4 up end close
+            together. But the two smallest still leave {wider.iloc[:2].min():.1f} to
+            {wider.iloc[:2].max():.1f} times the loss of the largest. All this is on one seed, and
+            deeper networks may make up for a small kernel.""",
+            {"5.i": "fails"},
+            provided=(relative.query("filters == 1").min(axis=1) == 1).all()
+            and wider.iloc[2:].between(0.8, 1.2).all(),
+        )
 
 # %% [markdown]
 # ## Why do the layouts tie?

@@ -226,6 +226,16 @@ def test_each_data_set_keeps_the_seeds_that_all_its_networks_have():
     assert kept.groupby("dataset")["seed"].agg(set).to_dict() == {"cifar10": {0}, "mnist": {0, 1}}
 
 
+def test_the_table_of_kernels_averages_the_layouts_and_keeps_the_networks_apart():
+    def loss(run, _):
+        return run.kernel * run.depth * (4 if run.layout == "parallel" else 1)
+
+    table = tables.kernels(invented(loss, parts="table")["table"].query("filters == 1"))
+    assert len(table) == 2 * 6 * 2 * 4
+    wanted = 2 * np.outer(table["layers"], grid.TABLE["kernel"])
+    assert table.filter(like="×").to_numpy() == pytest.approx(wanted)
+
+
 def test_layouts_are_compared_seed_by_seed():
     runs = pd.DataFrame(
         {"layout": layout, "seed": seed, "train_loss": loss * 2**seed, "val_loss": 3.0}

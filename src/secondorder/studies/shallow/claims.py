@@ -113,7 +113,7 @@ def _fits_better(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
-    evidence="The networks of 16 layers with four filters or more are not recorded.",
+    evidence="The networks of 16 layers with eight filters or more are not recorded.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
@@ -251,8 +251,8 @@ def _rate_and_layouts(runs: Runs) -> Finding:
     shown_in=("table_5_b",),
     rule_set_after_runs=True,
     verdict="fails",
-    evidence="In our two-layer networks on MNIST, a smaller kernel multiplies the loss by "
-    "{min[MNIST]:.1f} to {max[MNIST]:.1f}. Deeper ones are not run.",
+    evidence="In our two-layer networks on MNIST, the smallest kernel multiplies the loss by "
+    "{max[MNIST]:.1f}. Deeper ones are not run.",
 )
 def _kernel(runs: Runs) -> Finding:
     rule = partial(_barely_matters, "kernel", 16)

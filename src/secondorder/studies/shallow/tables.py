@@ -54,7 +54,8 @@ def at_every(runs: pd.DataFrame, setting: str) -> pd.DataFrame:
 
 def kernels(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each network, with its validation loss at each kernel."""
-    runs = runs.sort_values("kernel").astype({"kernel": str})
+    runs = runs.sort_values("kernel").astype({"rate": str})
+    runs["kernel"] = runs["kernel"].map("{0} × {0}".format)
     settings = ["dataset", *(name for name in TABLE if name != "kernel")]
     table = crosstab(runs, "val_loss", settings, "kernel").reset_index()
     return table.replace({"dataset": NAMES}).rename(columns={"dataset": "data", "depth": "layers"})
