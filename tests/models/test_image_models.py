@@ -209,17 +209,19 @@ def test_an_official_layout_trains_end_to_end(tmp_path, monkeypatch):
 )
 def test_an_interrupted_run_resumes_to_the_same_numbers(tmp_path, monkeypatch, study, given):
     run = next(iter(Study(study, given | {"epochs": 3}).specs.values()))
-    save, saved = checkpoint.save, []
+    whole, save, saved = run.run(Context()), checkpoint.save, []
 
-    def lose_the_last_epoch(path, arrays, notes):
+    def save_and_stop(path, arrays, notes):
+        save(path, arrays, notes)
         saved.append(notes["epoch"])
-        if notes["epoch"] < 3:
-            save(path, arrays, notes)
+        if notes["epoch"] == 2:
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr(checkpoint, "save", lose_the_last_epoch)
-    whole = run.run(Context(checkpoints=tmp_path))
+    monkeypatch.setattr(checkpoint, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        run.run(Context(checkpoints=tmp_path))
     resumed = run.run(Context(checkpoints=tmp_path))
-    assert saved == [1, 2, 3, 3] and resumed.earlier_seconds[1] > 0
+    assert saved == [1, 2, 3] and resumed.earlier_seconds[1] > 0
     assert (resumed.measurements, resumed.curve) == (whole.measurements, whole.curve)
 
 
