@@ -252,7 +252,7 @@ def _rate_and_layouts(runs: Runs) -> Finding:
     rule_set_after_runs=True,
     verdict="fails",
     evidence="In our two-layer networks on MNIST, the smallest kernel multiplies the loss by "
-    "{max[MNIST]:.1f}. Deeper ones are not run.",
+    "{max[MNIST]:.1f} on average. Deeper ones are not run.",
 )
 def _kernel(runs: Runs) -> Finding:
     rule = partial(_barely_matters, "kernel", 16)
