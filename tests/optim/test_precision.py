@@ -29,7 +29,7 @@ def test_a_run_is_in_one_precision_throughout(method, dtype):
     model = spec.stack.build(dtype)
     model.set_weights(start)
     cache.clear()
-    result = so.fit(model, x, y, **spec.training_options(), jit_compile=True)
+    result = so.fit(model, x, y, **spec.training_options() | {"jit_compile": True})
     assert result.loss < result.history["loss"][0]
 
     (kept,) = cache._graphs.values()

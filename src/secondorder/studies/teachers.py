@@ -32,6 +32,7 @@ PUBLISHED_CLASSES = ("A", "B", "C")
 METHODS = (Method.SGD, Method.ADADELTA, Method.RMSPROP, Method.CG)
 CHOOSABLE = (Method.SGD, Method.ADADELTA, Method.RMSPROP, Method.ADAM, *REGISTERED)
 PUBLISHED_BUDGET = 2000
+COMPILED_FROM = 100  # steps. Compiling would take most of a shorter run's time.
 NetworkName = Annotated[str, Field(pattern=f"^[{''.join(CLASSES)}][135]w?$")]
 
 
@@ -224,7 +225,8 @@ class TeacherRun(Spec):
             method = training.first_order(self.method, self.rate, self.decay_steps)
         limit = {"max_gradients" if self.stopping else "max_iterations": self.budget}
         gtol = 0 if first_order or self.stopping else 1e-5
-        result = training.fit(model, x, y, "mse", method, gtol=gtol, **limit)
+        engine = True if self.budget >= COMPILED_FROM else "auto"
+        result = training.fit(model, x, y, "mse", method, gtol=gtol, jit_compile=engine, **limit)
         return result.history, result.stop.name
 
     def run(self, context: Context) -> Outcome:

@@ -212,6 +212,7 @@ class PrecisionRun(Spec):
             "max_equivalent_epochs": self.budget,
             "max_iterations": self.max_iterations,
             "gtol": 0,
+            "jit_compile": "auto" if self.size is Size.TINY else True,  # too small to repay XLA
         }
         if self.method in training.FIRST_ORDER:
             options["method"] = training.first_order(self.method, self.rate, self.decay_steps)
