@@ -36,6 +36,11 @@ def primer(tmp_path, **given):
     return Chapter("primer", {"scale": "book", "results_dir": tmp_path / "results"} | given)
 
 
+def test_the_cost_of_what_is_not_run_leaves_out_the_shipped_runs(tmp_path, shown):
+    primer(tmp_path).not_run("more seeds", scale="book", seeds=7, results_dir=tmp_path)
+    assert "The 12 runs would take" in shown[-1]["text/markdown"]  # two new seeds at six depths
+
+
 @pytest.mark.parametrize(
     "name, label",
     [("table_1_3", "Table 1.3"), ("figure_4_1b", "Figure 4.1b"), ("figure_cg_a", "Figure CG.A")],

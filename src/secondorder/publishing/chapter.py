@@ -131,9 +131,10 @@ class Chapter(Page):
     def not_run(self, what: str, **parameters: object) -> None:
         """Say that this build has no runs for something, and how to make them."""
         other = Study(self.study.name, parameters)
-        cost = duration(other.estimate(other.specs.values()))
+        runs = other.missing() or list(other.specs.values())
+        cost = duration(other.estimate(runs))
         say(
-            f"""**Not run here:** {what}. The {len(other.specs):,} runs would take about {cost} on
+            f"""**Not run here:** {what}. The {len(runs):,} runs would take about {cost} on
             one CPU core. Make them with this command, then give `build` the same options.
 
             ```console
