@@ -81,6 +81,13 @@ def test_a_figure_with_a_missing_run_decides_nothing():
     assert verdict("5.d", runs) == "not run"
 
 
+@pytest.mark.parametrize("most, expected", [(4, "not run"), (8, "fails"), (32, "fails")])
+def test_the_tie_does_not_wait_for_networks_that_its_rule_leaves_out(most, expected):
+    runs = invented(lambda run, _: 1 + (run.layout == "parallel"), parts="filters")
+    runs["filters"] = runs["filters"].query("filters <= @most")
+    assert verdict("5.a", runs) == expected
+
+
 def test_the_rate_the_kernel_and_the_layouts_are_judged_apart():
     runs = invented(lambda run, _: run.rate * (2 if run.layout == "parallel" else 1), parts="table")
     runs["table"] = pd.concat(runs["table"].assign(seed=seed) for seed in range(3))

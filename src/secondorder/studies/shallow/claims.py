@@ -57,8 +57,9 @@ def _on_both(runs: pd.DataFrame, rule: Rule) -> Finding:
     return in_parts({NAMES[dataset]: _on(runs, dataset, rule) for dataset in EXAMPLES})
 
 
-def _on_figures(runs: Runs, parts: Iterable[str], rule: Rule) -> Finding:
-    return in_parts({ITEMS[p]: _on_both(tables.whole_panels(runs[p], p), rule) for p in parts})
+def _on_figures(runs: Runs, parts: Iterable[str], rule: Rule, least_q: float = 0) -> Finding:
+    panels = {ITEMS[part]: tables.whole_panels(runs[part], part, least_q) for part in parts}
+    return in_parts({figure: _on_both(found, rule) for figure, found in panels.items()})
 
 
 def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
@@ -81,10 +82,9 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
-        ratio = _layout_ratio(found.query("q >= 1"), "val_loss")
-        return [between("parallel/sequential", ratio, *ALIKE, MARGIN)]
+        return [between("parallel/sequential", _layout_ratio(found, "val_loss"), *ALIKE, MARGIN)]
 
-    return _on_figures(runs, FIGURES, rule)
+    return _on_figures(runs, FIGURES, rule, least_q=1)
 
 
 @claims.add(

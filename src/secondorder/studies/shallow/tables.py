@@ -5,10 +5,10 @@ import pandas as pd
 
 from secondorder.data.images import NAMES, channels
 from secondorder.models.ratio import determination_ratio
-from secondorder.models.residual import Layout, Residual
+from secondorder.models.residual import CLASSES, Layout, Residual
 from secondorder.report.stats import crosstab, keys, paired_ratio, select
 from secondorder.studies import published
-from secondorder.studies.shallow.grid import EXAMPLES, FIGURES, POWERS, TABLE
+from secondorder.studies.shallow.grid import EXAMPLES, FIGURES, POWERS, TABLE, USUAL
 
 ITEMS = {"depth": "Figure 5.3", "filters": "Figure 5.4", "ratio": "Figure 5.5"}
 LOSSES = {"train_loss": "training", "val_loss": "validation"}
@@ -22,10 +22,20 @@ def common_seeds(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[counts == counts.groupby(runs["dataset"]).transform("max")]
 
 
-def whole_panels(runs: pd.DataFrame, part: str) -> pd.DataFrame:
-    """The runs of each data set and seed that has all of a figure's networks."""
-    counts = runs.groupby(["dataset", "seed"])["layout"].transform("size")
-    return runs[counts == len(FIGURES[part]) * len(Layout)]
+def whole_panels(runs: pd.DataFrame, part: str, least_q: float = 0) -> pd.DataFrame:
+    """A figure's runs from ``least_q`` up, for each data set and seed that has all of them."""
+
+    def is_whole(panel: pd.DataFrame) -> bool:
+        run, needed = panel.iloc[0], 0
+        for network in FIGURES[part]:
+            shape = network["depth"], (USUAL | network)["filters"], run["kernel"]
+            size = Residual(Layout.PARALLEL, *shape, channels=channels(run["dataset"])).parameters
+            needed += CLASSES * run["examples"] / size >= least_q
+        return len(panel) == needed * len(Layout)
+
+    if runs.empty:
+        return runs
+    return runs[runs["q"] >= least_q].groupby(["dataset", "seed"]).filter(is_whole)
 
 
 def pairs(runs: pd.DataFrame) -> pd.DataFrame:
