@@ -396,9 +396,11 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     chapter.conclude(
         f"""Where we have runs, our validation losses are {relative.min():.2f} to
         {relative.max():.2f} times the printed ones. Ours come from a corner of the grid, so a
-        closer match would be luck. Below $Q = 1$ we have only a network of one layer, for which the
-        layouts are the same, so those two rows cannot show the stack's overfitting.""",
-        provided=counted < 691 and set(in_table.query("q < 1")["depth"]) == {1},
+        closer match would be luck. Below $Q = 1$ on CIFAR-10 we have only a network of one layer,
+        for which the layouts are the same, so those two rows cannot show the stack's
+        overfitting.""",
+        provided=counted < 691
+        and set(select(in_table, dataset="cifar10").query("q < 1")["depth"]) == {1},
     )
 
 # %% [markdown]
