@@ -113,7 +113,7 @@ def _fits_better(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
-    evidence="The networks of 16 layers with eight filters or more are not recorded.",
+    evidence="The networks of 16 layers with 32 filters are not recorded.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
@@ -185,9 +185,9 @@ def _rate(runs: Runs) -> Finding:
     shown_in=("table_5_2",),
     rule_set_after_runs=True,
     also_judge_printed=True,
-    verdict="undecided",
-    evidence="On CIFAR-10 the ratio falls from {max:.2f} to {min:.2f}, but between Q = 3 and 10 "
-    "the sequential layout is too near the bound to decide.",
+    verdict="partly",
+    evidence="It holds on MNIST. On CIFAR-10 the stack's ratio between Q = 3 and 10 is "
+    "{max[sequential, Q from 3]:.2f}, which is above the bound but too near it to decide.",
 )
 def _gap(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
