@@ -40,9 +40,9 @@ from secondorder.studies.shallow import grid, tables
 chapter = Chapter("shallow", globals())
 chapter.answer(
     """**In the networks that we have trained, the layers do about as well side by side as in a
-    stack.** With one filter the two end level on CIFAR-10, while on MNIST each leads at some
-    depths. With more filters, on one seed, the stack usually fits the training images better and
-    new images worse, as the dissertation reports.""",
+    stack, and better where the stack overfits.** With one filter the two end level on CIFAR-10,
+    while on MNIST each leads at some depths. With more filters, on one seed, the stack usually fits
+    the training images better and new images worse, as the dissertation reports.""",
     {"5.a": "partly", "5.b": "partly"},
 )
 
@@ -319,6 +319,27 @@ chapter.table("table_5_1", shown, "Determination ratios with 16 layers.", built)
 # %% tags=["hide-input"]
 show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with 16 layers.")
 
+# %% tags=["hide-input"]
+widened = select(tables.common_seeds(chapter.runs["filters"]), dataset="cifar10")
+if len(select(tables.pairs(widened), filters=8)):
+    mean = widened.groupby(["layout", "filters"])[["val_loss", "val_accuracy"]].mean()
+    stacked, beside = mean.loc["sequential"], mean.loc["parallel", "val_loss"]
+    chapter.conclude(
+        f"""Our stack turns at the same place. From four filters to eight, its validation loss on
+        CIFAR-10 rises from {stacked.loc[4, "val_loss"]:.2f} to {stacked.loc[8, "val_loss"]:.2f},
+        which is worse than guessing. It still classifies {stacked.loc[8, "val_accuracy"]:.0%} of
+        the new images correctly, as it did before, but it has become very sure of its wrong
+        answers. The parallel layout has the same parameters and still improves, to
+        {beside[8]:.2f}, so $Q$ alone does not say where overfitting begins. The author puts the
+        same lead in his runs down to chance in the underdetermined parameters, and one seed cannot
+        rule that out.""",
+        provided=stacked["val_loss"].idxmin() == 4
+        and stacked.loc[8, "val_loss"] > 2.31
+        and np.ptp(stacked.loc[[4, 8], "val_accuracy"]) < 0.01
+        and beside[8] < beside[4]
+        and widened["seed"].nunique() == 1,
+    )
+
 # %% [markdown]
 # The next figure trades layers for filters. In the dissertation both losses rise from left to
 # right. That cannot separate depth from size, as the author notes: the networks on the left have
@@ -510,16 +531,22 @@ if len(between := tables.couplings(chapter.runs["between"])):
 
 # %% tags=["hide-input"]
 if len(stacks := select(between, coupling=1)):
-    level = between.groupby("dataset")["val_loss"]
+    by_coupling, by_seed = (
+        runs.groupby("dataset")["val_loss"].agg(lambda loss: loss.max() / loss.min() - 1)
+        for runs in (between, select(chapter.runs["between"], layout="parallel"))
+    )
     chapter.conclude(
-        f"""The value of $\\lambda$ hardly matters for training: the worst validation loss is only
-        {(level.max() / level.min()).max() - 1:.0%} above the best. But the dropped terms are far
-        from small. Without them, the trained stack's loss rises to
-        {stacks["truncated_loss"].min():,.0f}, where guessing scores 2.3. So the layouts do not tie
-        because one approximates the other. Each finds weights of its own that work about equally
-        well, which is all that the author claims.""",
+        f"""The value of $\\lambda$ matters less for training than the seed does. The worst
+        validation loss is {by_coupling.min():.0%} above the best on CIFAR-10 and
+        {by_coupling.max():.0%} on MNIST, while the seed alone moves the parallel network's by
+        {by_seed.min():.0%} and {by_seed.max():.0%}. But the dropped terms are far from small.
+        Without them, the trained stack does worse than guessing on both data sets. So the layouts
+        do not tie because one approximates the other. Each finds weights of its own that work about
+        equally well, which is all that the author claims.""",
         {"5.j": "fails"},
-        provided=(level.max() < 1.1 * level.min()).all() and stacks["truncated_loss"].min() > 2.3,
+        provided=by_coupling.lt(by_seed).all()
+        and (by_coupling.idxmin(), by_seed.idxmin(), len(stacks)) == ("cifar10", "cifar10", 2)
+        and stacks["truncated_loss"].min() > 2.31,
     )
 for name in () if chapter.parameters.quick else sorted({*grid.EXAMPLES} - {*between["dataset"]}):
     what = f"these networks on {images.NAMES[name]}"
