@@ -325,14 +325,14 @@ if len(select(tables.pairs(widened), filters=8)):
     mean = widened.groupby(["layout", "filters"])[["val_loss", "val_accuracy"]].mean()
     stacked, beside = mean.loc["sequential"], mean.loc["parallel", "val_loss"]
     chapter.conclude(
-        f"""Our stack turns at the same place. From four filters to eight, its validation loss on
-        CIFAR-10 rises from {stacked.loc[4, "val_loss"]:.2f} to {stacked.loc[8, "val_loss"]:.2f},
-        which is worse than guessing. It still classifies {stacked.loc[8, "val_accuracy"]:.0%} of
-        the new images correctly, as it did before, but it has become very sure of its wrong
-        answers. The parallel layout has the same parameters and still improves, to
-        {beside[8]:.2f}, so $Q$ alone does not say where overfitting begins. The author puts the
-        same lead in his runs down to chance in the underdetermined parameters, and one seed cannot
-        rule that out.""",
+        f"""On CIFAR-10, our stack starts to overfit where the dissertation's does. From four
+        filters to eight, its validation loss rises from {stacked.loc[4, "val_loss"]:.2f} to
+        {stacked.loc[8, "val_loss"]:.2f}, which is worse than guessing. It still classifies
+        {stacked.loc[8, "val_accuracy"]:.0%} of the new images correctly, as it did before, but it
+        has become very sure of its wrong answers. The parallel layout has the same parameters and
+        still improves, to {beside[8]:.2f}, so $Q$ alone does not say where overfitting begins. The
+        author puts the same lead in his runs down to chance in the underdetermined parameters, and
+        one seed cannot rule that out.""",
         provided=stacked["val_loss"].idxmin() == 4
         and stacked.loc[8, "val_loss"] > 2.31
         and np.ptp(stacked.loc[[4, 8], "val_accuracy"]) < 0.01
