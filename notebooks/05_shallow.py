@@ -408,8 +408,9 @@ chapter.table(
 )
 
 # %% tags=["hide-input"]
-caption = "The settings of Table 5.2 that our runs cover."
-chapter.table("table_5_a", tables.coverage(in_table), caption, runs=in_table)
+averaged = tables.common_seeds(in_table)
+caption = "The settings of Table 5.2, with the number of our runs at each value."
+chapter.table("table_5_a", tables.coverage(averaged), caption, runs=averaged)
 
 # %% tags=["hide-input"]
 if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):

@@ -105,13 +105,12 @@ def test_the_book_shows_what_is_shipped_and_the_table_has_every_published_run_am
     assert shown["ratio"] == wanted and set(shown["table"]) == set(wanted) and not shown["depth"]
 
 
-def test_the_coverage_names_the_values_that_have_no_run():
-    runs = invented(lambda *_: 1, parts="depth")["depth"]
-    lacking = tables.coverage(runs).set_index("setting")["values without"]
-    assert lacking[["depth", "filters", "activation"]].tolist() == [
-        "–",
-        "2, 4, 8, 16, 32",
-        "sigmoid",
+def test_the_coverage_counts_the_runs_at_each_value():
+    runs = invented(lambda *_: 1, parts="depth")["depth"].query("seed == 0")
+    counted = tables.coverage(runs).set_index("setting")["values (our runs)"]
+    assert counted[["depth", "activation"]].tolist() == [
+        "1 (4), 2 (4), 4 (4), 8 (4), 16 (4), 32 (4)",
+        "relu (24), sigmoid (0)",
     ]
 
 

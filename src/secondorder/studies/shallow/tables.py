@@ -118,13 +118,12 @@ def table_5_2(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def coverage(runs: pd.DataFrame) -> pd.DataFrame:
-    """For each of Table 5.2's settings, the values that these runs have and those they lack."""
-
-    def listed(name: str, present: bool) -> str:
-        return ", ".join(str(v) for v in TABLE[name] if (v in set(runs[name])) == present) or "–"
-
-    rows = [[name, listed(name, True), listed(name, False)] for name in TABLE]
-    return pd.DataFrame(rows, columns=["setting", "values with runs", "values without"])
+    """For each of Table 5.2's settings, its values and how many of these runs have each."""
+    rows = [
+        [name, ", ".join(f"{value} ({(runs[name] == value).sum()})" for value in values)]
+        for name, values in TABLE.items()
+    ]
+    return pd.DataFrame(rows, columns=["setting", "values (our runs)"])
 
 
 def layout_ratios(runs: pd.DataFrame) -> pd.DataFrame:
