@@ -214,8 +214,9 @@ plt.show()
 # The full experiment has images of 32 × 32 pixels, kernels of 16 × 16 and batches of 512. It trains
 # on all 60,000 digits or all 50,000 photographs, and so do we. The text does not name the figures'
 # activation; we use ReLU. It prints no numbers for its curves, so the curves below are ours. A grey
-# band marks a network that is not recorded. Where a figure has several seeds, its lines show their
-# mean, and the bars their range.
+# band marks a size that is recorded in neither layout. If only one layout lacks it, that layout has
+# no point there. Where a figure has several seeds, its lines show their mean, and the bars their
+# range.
 
 # %%
 import matplotlib.pyplot as plt
