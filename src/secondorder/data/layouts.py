@@ -50,7 +50,7 @@ def class_folders(found: list[Member]) -> Index:
     tops = {member.name.split("/")[0].lower() for member in pictures}
     wrapped = len(tops) == 1 and tops.isdisjoint(splits)  # as in the archive of a whole folder
     for member in pictures:
-        split, *rest = member.name.split("/")[wrapped and "/" in member.name :]
+        split, *rest = (member.name.split("/", 1)[-1] if wrapped else member.name).split("/")
         if split.lower() in splits:
             if len(rest) < 2:
                 raise DataError(f"{member} is in no class folder. Move it to {split}/<class>/.")

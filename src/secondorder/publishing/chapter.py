@@ -62,8 +62,9 @@ class Chapter(Page):
     def reduction(self) -> str:
         """For captions: how the runs are reduced, and what a variation changes."""
         given = self.parameters
+        scale = ["the quick scale"] if given.quick else []
         changes = {
-            "Reduced run": ["the quick scale"] * given.quick + _settings(given.reducing),
+            "Reduced run": scale + _settings(given.reducing),
             "Variation": _settings(given.variation),
         }
         return "".join(f" {kind}: {', '.join(found)}." for kind, found in changes.items() if found)
@@ -88,10 +89,12 @@ class Chapter(Page):
         reasons = [f'the verdict on {name} is "{found}"' for name, found in changed.items()]
         if not provided and not self.parameters.quick:
             reasons.append("a condition on the numbers is not met")
-        if reasons and self.shows_the_books_runs:
+        if not reasons:
+            return ""
+        if self.shows_the_books_runs:
             start = " ".join(text.split()[:12])
             raise OutdatedConclusion(f'Rewrite "{start} ...": {" and ".join(reasons)}.')
-        return f"\n\n**These runs do not bear this out:** {' and '.join(reasons)}." * bool(reasons)
+        return f"\n\n**These runs do not bear this out:** {' and '.join(reasons)}."
 
     def conclude(
         self, text: str, verdicts: Mapping[str, str] | None = None, *, provided: bool = True

@@ -75,7 +75,7 @@ class Hardware:
         used = Counter(list(self.gpus.values())[:workers])
         names = ", ".join(f"{n} × {name}" if n > 1 else name for name, n in used.items())
         text = f"Device: {names or f'CPU {platform.machine()}'}"
-        text += f", with {workers} worker{'s' * (workers > 1)}." if workers else "."
+        text += f", with {workers} {'worker' if workers == 1 else 'workers'}." if workers else "."
         if self.unusable:
             text += (
                 " The NVIDIA GPU lies idle, because Keras cannot use it. Install CUDA with `make "

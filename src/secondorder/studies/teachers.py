@@ -166,7 +166,9 @@ class TeacherRun(Spec):
 
     @property
     def method_revisions(self) -> tuple[int, ...]:
-        return revisions(self.method, *[Method.CG] * (self.start is Start.LAYERWISE))
+        if self.start is Start.LAYERWISE:  # which CG refines
+            return revisions(self.method, Method.CG)
+        return revisions(self.method)
 
     @property
     def verification_group(self) -> str:

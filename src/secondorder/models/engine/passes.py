@@ -230,7 +230,7 @@ class Passes:
     def reverse_chain(self) -> None:
         def add(row: Value, x: int, value: Complex) -> None:
             shares = [(self.state, self.shape.coupling), (self.mapped, 1.0)]
-            for array, share in shares[: 1 + self.coupled]:
+            for array, share in shares if self.coupled else shares[:1]:
                 write(array + row * ROW, 2 * x, read(array + row * ROW, 2 * x) + value * share)
 
         filters = self.shape.filters
@@ -292,7 +292,7 @@ class Passes:
         for pixel in loop(pixels):
             terms = (error * self.head[pixel * CLASSES + c] for c, error in enumerate(errors))
             gradient = functools.reduce(Complex.__add__, terms)
-            for array in (self.state, self.mapped)[: 1 + self.coupled]:
+            for array in (self.state, self.mapped) if self.coupled else (self.state,):
                 write(array, pixel * 2, gradient)
 
     def reverse_map(self, pixels: Array) -> None:

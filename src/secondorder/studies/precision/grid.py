@@ -191,7 +191,7 @@ def _open_settings(given: Parameters) -> dict[str, list[PrecisionRun]]:
     changes: list[dict[str, float]] = [{}]
     changes += [{"start_scale": scale} for scale in START_SCALES[1:]]
     changes += [{"examples_per_input": n} for n in ([] if given.quick else EXAMPLES_PER_INPUT)]
-    sgd = Method.SGD, Precision.SINGLE
+    sgd, rates = (Method.SGD, Precision.SINGLE), SGD_RATES[-1:] if given.quick else SGD_RATES
     return {
         "settings": [
             given.run(size, task, arm, seed, **change)
@@ -205,7 +205,7 @@ def _open_settings(given: Parameters) -> dict[str, list[PrecisionRun]]:
         ],
         "sgd": [
             given.run(size, task, sgd, seed, rate=rate)
-            for task, rate, seed in product(tasks, SGD_RATES[given.quick :], given.control_seeds)
+            for task, rate, seed in product(tasks, rates, given.control_seeds)
         ],
     }
 
