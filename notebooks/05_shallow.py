@@ -341,6 +341,24 @@ if len(select(tables.pairs(widened), filters=8)):
         and widened["seed"].nunique() == 1,
     )
 
+# %% tags=["hide-input"]
+widened = select(tables.common_seeds(chapter.runs["filters"]), dataset="mnist")
+if {2, 4, 8} <= set(tables.pairs(widened)["filters"]):
+    ends = widened.pivot_table([*tables.LOSSES, "running_loss"], "filters", "layout").dropna()
+    stacked, beside = (ends.xs(layout, axis=1, level=1) for layout in ("sequential", "parallel"))
+    chapter.conclude(
+        f"""On MNIST, both layouts know their training images by heart with eight filters. Their
+        validation losses stay between {ends["val_loss"].min(axis=None):.2f} and
+        {ends["val_loss"].max(axis=None):.2f} without a clear trend, and the text too finds them
+        hard to interpret. With two and four filters our stack ends with the higher training loss,
+        against the dissertation's finding. But at a constant rate the loss jumps from step to step,
+        and those stacks stopped at bad moments. Averaged over the last epoch, the stack's training
+        loss is the lower one at every width that we have in both layouts.""",
+        provided=ends.loc[8, "train_loss"].max() < 1e-3
+        and (stacked > beside).loc[[2, 4], "train_loss"].all()
+        and (stacked < beside)["running_loss"].all(),
+    )
+
 # %% [markdown]
 # The next figure trades layers for filters. In the dissertation both losses rise from left to
 # right. That cannot separate depth from size, as the author notes: the networks on the left have
@@ -375,9 +393,8 @@ if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dat
         rises by orders of magnitude from left to right. The validation loss hardly follows, and in
         the parallel layout it shows no trend at all. That layout again tends to do better on new
         images, and with 16 layers it has only {both.loc[16, "val_loss"]:.0%} of the stack's loss.
-        Some of that lead is chance, since at a constant rate the loss jumps from step to step. That
-        stack stopped at a bad moment, with {jump:.1f} times its mean training loss of the last
-        epoch.""",
+        Some of that lead is chance. This is the stack of two filters that stopped at a bad moment,
+        with {jump:.1f} times its mean training loss of the last epoch.""",
         {"5.d": "partly"},
         provided=both["val_loss"].idxmin() == 16 and (both["val_loss"] < 1).sum() >= 4 and jump > 2,
     )
@@ -417,11 +434,10 @@ chapter.table("table_5_a", tables.coverage(averaged), caption, runs=averaged)
 if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     relative = ours["val_loss"] / ours["printed_val_loss"]
     chapter.conclude(
-        f"""Where we have runs, our validation losses are {relative.min():.2f} to
-        {relative.max():.2f} times the printed ones. Ours come from a corner of the grid, so a
-        closer match would be luck. Below $Q = 1$ on CIFAR-10 we have only a network of one layer,
-        for which the layouts are the same, so those two rows cannot show the stack's
-        overfitting.""",
+        f"""Our validation losses are {relative.min():.2f} to {relative.max():.2f} times the printed
+        ones. Ours come from a corner of the grid, so a closer match would be luck. Below $Q = 1$ on
+        CIFAR-10 we have only a network of one layer, for which the layouts are the same, so those
+        two rows cannot show the stack's overfitting.""",
         provided=counted < 691
         and set(select(in_table, dataset="cifar10").query("q < 1")["depth"]) == {1},
     )
