@@ -322,7 +322,7 @@ show("figure_5_4", "filters", "number of filters F", "Loss over the filters, wit
 
 # %% tags=["hide-input"]
 widened = select(tables.common_seeds(chapter.runs["filters"]), dataset="cifar10")
-if len(select(tables.pairs(widened), filters=8)):
+if {4, 8, 16} <= set(tables.pairs(widened)["filters"]):
     mean = widened.groupby(["layout", "filters"])[["val_loss", "val_accuracy"]].mean()
     stacked, beside = mean.loc["sequential"], mean.loc["parallel", "val_loss"]
     chapter.conclude(
@@ -330,14 +330,15 @@ if len(select(tables.pairs(widened), filters=8)):
         filters to eight, its validation loss rises from {stacked.loc[4, "val_loss"]:.2f} to
         {stacked.loc[8, "val_loss"]:.2f}, which is worse than guessing. It still classifies
         {stacked.loc[8, "val_accuracy"]:.0%} of the new images correctly, as it did before, but it
-        has become very sure of its wrong answers. The parallel layout has the same parameters and
-        still improves, to {beside[8]:.2f}, so $Q$ alone does not say where overfitting begins. The
-        author puts the same lead in his runs down to chance in the underdetermined parameters, and
-        one seed cannot rule that out.""",
+        has become very sure of its wrong answers. The parallel layout has the same parameters, yet
+        it improves up to eight filters and only turns when $Q$ falls below 1. With 16 filters its
+        loss is {beside[16]:.2f}, against the stack's {stacked.loc[16, "val_loss"]:.2f}. So $Q$
+        alone does not say where overfitting begins. The author puts the same lead in his runs down
+        to chance in the underdetermined parameters, and one seed cannot rule that out.""",
         provided=stacked["val_loss"].idxmin() == 4
         and stacked.loc[8, "val_loss"] > 2.31
         and np.ptp(stacked.loc[[4, 8], "val_accuracy"]) < 0.01
-        and beside[8] < beside[4]
+        and beside.idxmin() == 8
         and widened["seed"].nunique() == 1,
     )
 
@@ -435,11 +436,21 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     relative = ours["val_loss"] / ours["printed_val_loss"]
     chapter.conclude(
         f"""Our validation losses are {relative.min():.2f} to {relative.max():.2f} times the printed
-        ones. Ours come from a corner of the grid, so a closer match would be luck. Below $Q = 1$ on
-        CIFAR-10 we have only a network of one layer, for which the layouts are the same, so those
-        two rows cannot show the stack's overfitting.""",
-        provided=counted < 691
-        and set(select(in_table, dataset="cifar10").query("q < 1")["depth"]) == {1},
+        ones. Ours come from a corner of the grid, so a closer match would be luck.""",
+        provided=counted < 691,
+    )
+
+# %% tags=["hide-input"]
+if len(loose := select(ours, dataset="cifar10", q_lower=0)) == 2:
+    stacked, beside = (select(loose, layout=name).iloc[0] for name in ("sequential", "parallel"))
+    chapter.conclude(
+        f"""The table's largest difference between the layouts is on CIFAR-10 below $Q = 1$, and our
+        few runs there show it too. The stack's validation loss is
+        {stacked["val_loss"] / beside["val_loss"]:.1f} times that of the parallel layout, against
+        {stacked["printed_val_loss"] / beside["printed_val_loss"]:.1f} times in print, while its
+        training loss is the lower one.""",
+        provided=stacked["val_loss"] > 1.25 * beside["val_loss"]
+        and stacked["train_loss"] < beside["train_loss"],
     )
 
 # %% [markdown]
