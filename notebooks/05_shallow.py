@@ -441,11 +441,12 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     )
 
 # %% tags=["hide-input"]
-if len(loose := select(ours, dataset="cifar10", q_lower=0)) == 2:
+paired = in_table[in_table.duplicated(["dataset", *grid.TABLE, "seed"], keep=False)]
+if len(loose := select(tables.table_5_2(paired), dataset="cifar10", q_lower=0).dropna()) == 2:
     stacked, beside = (select(loose, layout=name).iloc[0] for name in ("sequential", "parallel"))
     chapter.conclude(
-        f"""The table's largest difference between the layouts is on CIFAR-10 below $Q = 1$, and our
-        few runs there show it too. The stack's validation loss is
+        f"""The table's largest difference between the layouts is on CIFAR-10 below $Q = 1$. The
+        networks that we have there in both layouts show it too. The stack's validation loss is
         {stacked["val_loss"] / beside["val_loss"]:.1f} times that of the parallel layout, against
         {stacked["printed_val_loss"] / beside["printed_val_loss"]:.1f} times in print, while its
         training loss is the lower one.""",
