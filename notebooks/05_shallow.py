@@ -348,14 +348,14 @@ if {2, 4, 8} <= set(tables.pairs(widened)["filters"]):
     ends = widened.pivot_table([*tables.LOSSES, "running_loss"], "filters", "layout").dropna()
     stacked, beside = (ends.xs(layout, axis=1, level=1) for layout in ("sequential", "parallel"))
     chapter.conclude(
-        f"""On MNIST, both layouts know their training images by heart with eight filters. Their
+        f"""On MNIST, both layouts know their training images by heart from eight filters on. Their
         validation losses stay between {ends["val_loss"].min(axis=None):.2f} and
         {ends["val_loss"].max(axis=None):.2f} without a clear trend, and the text too finds them
         hard to interpret. With two and four filters our stack ends with the higher training loss,
         against the dissertation's finding. But at a constant rate the loss jumps from step to step,
         and those stacks stopped at bad moments. Averaged over the last epoch, the stack's training
         loss is the lower one at every width that we have in both layouts.""",
-        provided=ends.loc[8, "train_loss"].max() < 1e-3
+        provided=ends.loc[8:, "train_loss"].max(axis=None) < 1e-3
         and (stacked > beside).loc[[2, 4], "train_loss"].all()
         and (stacked < beside)["running_loss"].all(),
     )

@@ -113,7 +113,7 @@ def _fits_better(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
-    evidence="The networks of 16 layers with 32 filters are not recorded.",
+    evidence="The stack of 16 layers with 32 filters is not recorded.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
