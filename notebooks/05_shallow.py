@@ -43,7 +43,7 @@ chapter.answer(
     stack, and better where the stack overfits.** With one filter the two end level on CIFAR-10,
     while on MNIST each leads at some depths. With more filters, on one seed, the stack usually fits
     the training images better and new images worse, as the dissertation reports.""",
-    {"5.a": "partly", "5.b": "partly"},
+    {"5.a": "partly", "5.b": "partly", "5.c": "holds"},
 )
 
 # %% [markdown]
@@ -321,8 +321,8 @@ chapter.table("table_5_1", shown, "Determination ratios with 16 layers.", built)
 show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with 16 layers.")
 
 # %% tags=["hide-input"]
-widened = select(tables.common_seeds(chapter.runs["filters"]), dataset="cifar10")
-if {4, 8, 16} <= set(tables.pairs(widened)["filters"]):
+widened = select(tables.whole_panels(chapter.runs["filters"], "filters"), dataset="cifar10")
+if len(widened):
     mean = widened.groupby(["layout", "filters"])[["val_loss", "val_accuracy"]].mean()
     stacked, beside = mean.loc["sequential"], mean.loc["parallel", "val_loss"]
     chapter.conclude(
@@ -331,10 +331,11 @@ if {4, 8, 16} <= set(tables.pairs(widened)["filters"]):
         {stacked.loc[8, "val_loss"]:.2f}, which is worse than guessing. It still classifies
         {stacked.loc[8, "val_accuracy"]:.0%} of the new images correctly, as it did before, but it
         has become very sure of its wrong answers. The parallel layout has the same parameters, yet
-        it improves up to eight filters and only turns when $Q$ falls below 1. With 16 filters its
-        loss is {beside[16]:.2f}, against the stack's {stacked.loc[16, "val_loss"]:.2f}. So $Q$
+        it improves up to eight filters and only turns when $Q$ falls below 1. With 32 filters its
+        loss is {beside[32]:.2f}, against the stack's {stacked.loc[32, "val_loss"]:.2f}. So $Q$
         alone does not say where overfitting begins. The author puts the same lead in his runs down
         to chance in the underdetermined parameters, and one seed cannot rule that out.""",
+        {"5.c": "holds"},
         provided=stacked["val_loss"].idxmin() == 4
         and stacked.loc[8, "val_loss"] > 2.31
         and np.ptp(stacked.loc[[4, 8], "val_accuracy"]) < 0.01
@@ -441,17 +442,17 @@ if len(ours := means.dropna(subset=["val_loss", "printed_val_loss"])):
     )
 
 # %% tags=["hide-input"]
-paired = in_table[in_table.duplicated(["dataset", *grid.TABLE, "seed"], keep=False)]
-if len(loose := select(tables.table_5_2(paired), dataset="cifar10", q_lower=0).dropna()) == 2:
+if len(loose := select(ours, dataset="cifar10", q_lower=0)) == 2:
     stacked, beside = (select(loose, layout=name).iloc[0] for name in ("sequential", "parallel"))
     chapter.conclude(
-        f"""The table's largest difference between the layouts is on CIFAR-10 below $Q = 1$. The
-        networks that we have there in both layouts show it too. The stack's validation loss is
+        f"""The table's largest difference between the layouts is on CIFAR-10 below $Q = 1$. Our
+        networks show it too. The stack's validation loss is
         {stacked["val_loss"] / beside["val_loss"]:.1f} times that of the parallel layout, against
         {stacked["printed_val_loss"] / beside["printed_val_loss"]:.1f} times in print, while its
         training loss is the lower one.""",
         provided=stacked["val_loss"] > 1.25 * beside["val_loss"]
-        and stacked["train_loss"] < beside["train_loss"],
+        and stacked["train_loss"] < beside["train_loss"]
+        and stacked["runs"] == beside["runs"],
     )
 
 # %% [markdown]

@@ -96,8 +96,9 @@ def _equivalent(runs: Runs) -> Finding:
     shown_in=("figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="In Figure 5.5 the ratio is {max[MNIST]:.1f} on MNIST. On CIFAR-10 it is "
-    "{max[CIFAR-10]:.2f}, which agrees but is too little for one seed. Figure 5.4 is not whole.",
+    evidence="The ratio is {max[Figure 5.4][CIFAR-10]:.1f} on CIFAR-10 in Figure 5.4 and "
+    "{max[Figure 5.5][MNIST]:.1f} on MNIST in Figure 5.5. There CIFAR-10 agrees, but by too little "
+    "for one seed. Figure 5.4 is not whole on MNIST.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -113,7 +114,9 @@ def _fits_better(runs: Runs) -> Finding:
     section="§5.4.2",
     shown_in=("figure_5_4",),
     rule_set_after_runs=True,
-    evidence="The stack of 16 layers with 32 filters is not recorded.",
+    verdict="holds",
+    evidence="From 4 filters to 32, the stack's validation loss grows {max:.1f} times, while its "
+    "training loss falls to {min:.1%} of what it was.",
 )
 def _overfits(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> Iterable[Comparison]:
