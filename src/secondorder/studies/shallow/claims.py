@@ -97,8 +97,8 @@ def _equivalent(runs: Runs) -> Finding:
     rule_set_after_runs=True,
     verdict="partly",
     evidence="The ratio is {max[Figure 5.4][CIFAR-10]:.1f} on CIFAR-10 in Figure 5.4 and "
-    "{max[Figure 5.5][MNIST]:.1f} on MNIST in Figure 5.5. There CIFAR-10 agrees, but by too little "
-    "for one seed. Figure 5.4 is not whole on MNIST.",
+    "{max[Figure 5.5][MNIST]:.1f} on MNIST in Figure 5.5. On CIFAR-10, Figure 5.5 agrees by too "
+    "little for one seed. On MNIST, Figure 5.4 is not whole.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
