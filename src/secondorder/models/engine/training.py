@@ -1,7 +1,7 @@
 """A residual network's weights, its gradient on a batch, and RMSprop."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
@@ -130,18 +130,14 @@ class Engine:
         sums = {f"d_{name}": array for name, array in self._kernel_spectra().items()}
         return sums | {name: aligned(size, LANES) for name, size in sizes.items()}
 
-    def _in_shards(self, work: Callable[..., None], *arrays: np.ndarray) -> None:
-        """Split the arrays along their first axis, and share the pieces among the threads."""
-        pieces = (np.array_split(array, SHARDS) for array in arrays)
-        list(self._pool.map(np.errstate(all="ignore")(work), *pieces))
-
     def _transform_kernels(self) -> None:
         kernels, branches, tile = self.weights.kernels, self._branches, self.shape.tile
         folded = self.weights.map @ kernels[:branches]
         tiles = np.moveaxis(folded.reshape(*folded.shape[:-1], -1, tile), -2, 0)
-        forward, spectra = self._transform.forward, self._kernels
-        self._in_shards(forward, tiles.reshape(-1, *tiles.shape[2:]), spectra["branch_kernels"])
-        self._in_shards(forward, kernels[branches:], spectra["chain_kernels"])
+        self._transform.forward(
+            tiles.reshape(-1, *tiles.shape[2:]), self._kernels["branch_kernels"]
+        )
+        self._transform.forward(kernels[branches:], self._kernels["chain_kernels"])
 
     def _gradient(self, memory: dict[str, np.ndarray]) -> np.ndarray:
         """Turn the sums that the passes left into the gradient, and clear them."""
@@ -193,15 +189,12 @@ class Engine:
         chosen = log_softmax(logits.astype("float64"), axis=1)[range(len(logits)), batch.labels]
         return -chosen.mean(), sum(gradients[1:], gradients[0])
 
-    def _update(self, weights: np.ndarray, squares: np.ndarray, gradient: np.ndarray) -> None:
-        squares[...] = RHO * squares + (1 - RHO) * gradient**2
-        weights -= self.rate * gradient / np.sqrt(squares + EPSILON)
-
     def step(self, batch: Groups) -> float:
         """Update the weights, and return the loss that they had."""
         with np.errstate(all="ignore"):  # a diverged run shows in its loss
             loss, gradient = self.gradient(batch)
-        self._in_shards(self._update, self.weights.flat, self.squares.flat, gradient)
+            self.squares.flat[...] = RHO * self.squares.flat + (1 - RHO) * gradient**2
+            self.weights.flat -= self.rate * gradient / np.sqrt(self.squares.flat + EPSILON)
         self.steps += 1
         return loss
 
