@@ -344,9 +344,9 @@ if len(widened):
     )
 
 # %% tags=["hide-input"]
-widened = select(tables.common_seeds(chapter.runs["filters"]), dataset="mnist")
-if {2, 4, 8} <= set(tables.pairs(widened)["filters"]):
-    ends = widened.pivot_table([*tables.LOSSES, "running_loss"], "filters", "layout").dropna()
+widened = select(tables.whole_panels(chapter.runs["filters"], "filters"), dataset="mnist")
+if len(widened):
+    ends = widened.pivot_table([*tables.LOSSES, "running_loss"], "filters", "layout")
     stacked, beside = (ends.xs(layout, axis=1, level=1) for layout in ("sequential", "parallel"))
     chapter.conclude(
         f"""On MNIST, both layouts know their training images by heart from eight filters on. Their
@@ -355,7 +355,7 @@ if {2, 4, 8} <= set(tables.pairs(widened)["filters"]):
         hard to interpret. With two and four filters our stack ends with the higher training loss,
         against the dissertation's finding. But at a constant rate the loss jumps from step to step,
         and those stacks stopped at bad moments. Averaged over the last epoch, the stack's training
-        loss is the lower one at every width that we have in both layouts.""",
+        loss is the lower one at every width.""",
         provided=ends.loc[8:, "train_loss"].max(axis=None) < 1e-3
         and (stacked > beside).loc[[2, 4], "train_loss"].all()
         and (stacked < beside)["running_loss"].all(),

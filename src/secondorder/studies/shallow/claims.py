@@ -96,9 +96,9 @@ def _equivalent(runs: Runs) -> Finding:
     shown_in=("figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="The ratio is {max[Figure 5.4][CIFAR-10]:.1f} on CIFAR-10 in Figure 5.4 and "
-    "{max[Figure 5.5][MNIST]:.1f} on MNIST in Figure 5.5. On CIFAR-10, Figure 5.5 agrees by too "
-    "little for one seed. On MNIST, Figure 5.4 is not whole.",
+    evidence="In Figure 5.4 the ratio is {max[Figure 5.4][CIFAR-10]:.1f} on CIFAR-10. On MNIST it "
+    "is {max[Figure 5.4][MNIST]:.0f}, but that comes from losses near zero. Figure 5.5 agrees, "
+    "although on CIFAR-10 by too little for one seed.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
