@@ -321,8 +321,8 @@ chapter.table("table_5_1", shown, "Determination ratios with 16 layers.", built)
 show("figure_5_4", "filters", "number of filters F", "Loss over the filters, with 16 layers.")
 
 # %% tags=["hide-input"]
-widened = select(tables.whole_panels(chapter.runs["filters"], "filters"), dataset="cifar10")
-if len(widened):
+by_filters = tables.whole_panels(chapter.runs["filters"], "filters")
+if len(widened := select(by_filters, dataset="cifar10")):
     mean = widened.groupby(["layout", "filters"])[["val_loss", "val_accuracy"]].mean()
     stacked, beside = mean.loc["sequential"], mean.loc["parallel", "val_loss"]
     chapter.conclude(
@@ -344,8 +344,7 @@ if len(widened):
     )
 
 # %% tags=["hide-input"]
-widened = select(tables.whole_panels(chapter.runs["filters"], "filters"), dataset="mnist")
-if len(widened):
+if len(widened := select(by_filters, dataset="mnist")):
     ends = widened.pivot_table([*tables.LOSSES, "running_loss"], "filters", "layout")
     stacked, beside = (ends.xs(layout, axis=1, level=1) for layout in ("sequential", "parallel"))
     chapter.conclude(
@@ -370,7 +369,8 @@ if len(widened):
 show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, with C × F = 32.")
 
 # %% tags=["hide-input"]
-if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dataset="cifar10")):
+by_ratio = tables.whole_panels(chapter.runs["ratio"], "ratio")
+if len(traded := select(by_ratio, dataset="cifar10")):
     both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
     few, lowest = both.loc[[2, 4]], traded.loc[traded["val_loss"].idxmin()]
     chapter.conclude(
@@ -386,7 +386,7 @@ if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dat
     )
 
 # %% tags=["hide-input"]
-if len(traded := select(tables.whole_panels(chapter.runs["ratio"], "ratio"), dataset="mnist")):
+if len(traded := select(by_ratio, dataset="mnist")):
     both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
     deep = select(traded, layout="sequential", depth=16)
     jump = (deep["train_loss"] / deep["running_loss"]).mean()

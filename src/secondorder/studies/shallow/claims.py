@@ -77,8 +77,8 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="With one filter on CIFAR-10, three seeds confirm a tie. The other panels that have "
-    "their runs give ratios from {min:.2f} to {max:.2f}, on too few seeds to decide.",
+    evidence="With one filter on CIFAR-10, three seeds confirm a tie. The other panels give "
+    "ratios from {min:.2f} to {max:.2f}, on too few seeds to decide.",
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
