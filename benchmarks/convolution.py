@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.timing import at_least, at_most, in_turns
 from secondorder.models.engine import vectors
 from secondorder.models.engine.fourier import HALF, PERIOD
-from secondorder.models.engine.training import Engine, Groups
+from secondorder.models.engine.training import FourierEngine, Groups
 from secondorder.models.residual import LAYOUTS, SIDE, Residual
 from secondorder.studies.training import cross_entropy
 
@@ -80,7 +80,7 @@ def _operations(network: Residual) -> float:
 
 
 def _engine_seconds(network: Residual, batch: Groups) -> float:
-    engine = Engine(network, 1e-4)
+    engine = FourierEngine(network, 1e-4)
     engine.weights.set(network.start(seed=0))
     return in_turns(lambda: engine.step(batch), rounds=3)[0] / BATCH
 

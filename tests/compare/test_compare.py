@@ -40,7 +40,7 @@ def test_the_validation_rows_choose_each_run_and_its_stop(found):
 def test_the_winner_is_not_picked_on_the_held_out_rows(found):
     deep = found.table["network"] == "deep"
     table = found.table.assign(validation=np.where(deep, 0.1, 0.2), **{"held-out": 1.0 * deep})
-    rigged = networks.Comparison(found.problem, table, found.curves, found.losses)
+    rigged = networks.Fits(found.problem, table, found.curves, found.losses)
     assert report.contests(rigged)["model"][1] == "deep"
 
 
@@ -61,7 +61,7 @@ def test_errors_in_the_targets_units_are_those_of_a_fit_to_the_raw_prices(found,
 def test_a_winner_needs_an_interval_that_excludes_zero(found, shift, verdict):
     losses = pd.DataFrame(np.random.default_rng(1).random((20, 3)), columns=found.losses.columns)
     losses["deep"] += shift
-    drawn = networks.Comparison(found.problem, found.table, found.curves, losses)
+    drawn = networks.Fits(found.problem, found.table, found.curves, losses)
     *_, gap, winner = report.contests(drawn).iloc[0]
     expected = scipy.stats.ttest_rel(losses["shallow"], losses["deep"]).confidence_interval()
     assert (gap.low, gap.high) == pytest.approx(expected)

@@ -20,7 +20,7 @@ from PIL import Image, ImageOps
 from secondorder.data import downloads, images, layouts, small_images
 from secondorder.data.downloads import Archive, DataError
 from secondorder.data.members import members
-from secondorder.data.small_images import Source, canonical, fingerprint
+from secondorder.data.small_images import SmallSet, canonical, fingerprint
 
 RNG = np.random.default_rng(0)
 SPLITS = [(RNG.integers(0, 256, (n, 32, 32, 3), "uint8"), RNG.integers(0, 10, n)) for n in (20, 8)]
@@ -71,7 +71,7 @@ def official(monkeypatch, server):
             (n, fingerprint(x[:n], y[:n])) for n, (x, y) in zip((10, 4), SORTED, strict=True)
         )
         monkeypatch.setitem(
-            small_images.SOURCES, name, Source((32, 32, 3), (20, 8), prefixes, (archive,))
+            small_images.SOURCES, name, SmallSet((32, 32, 3), (20, 8), prefixes, (archive,))
         )
         (server[0] / archive.name).write_bytes(content)
         return server[0] / archive.name

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from secondorder.data.images import Images
 from secondorder.models.engine import vectors
-from secondorder.models.engine.training import Engine, Groups, Weights
+from secondorder.models.engine.training import FlatWeights, FourierEngine, Groups
 from secondorder.models.residual import Residual
 from secondorder.studies.learners import EngineLearner, KerasLearner
 from secondorder.studies.training import cross_entropy
@@ -37,7 +37,7 @@ def pictures(network, count):
 
 
 def started(network, rate=1e-3, threads=1):
-    engine = Engine(network, rate, threads)
+    engine = FourierEngine(network, rate, threads)
     engine.weights.set([w + 0.05 * (w.ndim == 1) for w in network.start(seed=0)])
     return engine
 
@@ -48,7 +48,7 @@ def assert_matches_keras(network):
     with tf.GradientTape() as tape:
         logits = model(np.float32(data.pictures / 255))
         loss = cross_entropy()(data.labels, logits)
-    batch, gradient = Groups.of(data.pictures, data.labels), Weights(network)
+    batch, gradient = Groups.of(data.pictures, data.labels), FlatWeights(network)
     ours, gradient.flat[...] = engine.gradient(batch)
     assert ours == pytest.approx(float(loss), rel=1e-5)
     np.testing.assert_allclose(engine.predict(batch), logits, atol=2e-5 * np.abs(logits).max())
@@ -71,10 +71,10 @@ def test_narrower_vectors_give_the_same_gradient(tmp_path):
         dropped = "avx512" if features.get("avx512f") else "avx"
         features.update({name: False for name in features if name.startswith(dropped)})
         llvm.get_host_cpu_features = lambda: features
-        from secondorder.models.engine.training import LANES, Engine, Groups
+        from secondorder.models.engine.training import LANES, FourierEngine, Groups
         from secondorder.models.residual import Residual
         given = np.load("given.npz")
-        engine = Engine(Residual("sequential", 2, 16, 2, "relu", channels=3), 0)
+        engine = FourierEngine(Residual("sequential", 2, 16, 2, "relu", channels=3), 0)
         engine.weights.flat[...] = given["weights"]
         np.save(f"{LANES}.npy", engine.gradient(Groups.of(given["x"], given["y"]))[1])
     """
@@ -115,7 +115,7 @@ def test_a_diverging_run_shows_in_its_loss():
 @pytest.mark.parametrize("change", [{"kernel": 18}, {"side": 16}])
 def test_it_refuses_shapes_that_would_wrap_around(change):
     with pytest.raises(ValueError, match="kernel up to 17"):
-        Engine(replace(ONE_FILTER, **change), 1e-3)
+        FourierEngine(replace(ONE_FILTER, **change), 1e-3)
 
 
 def test_the_exponential_is_good_to_float32():

@@ -97,7 +97,7 @@ def refusal(cells: pd.Series, cell: object, reason: str) -> TableError:
     )
 
 
-class Column:
+class TableColumn:
     """A column's cells, and the number in each cell that has one.
 
     ``mark`` is the decimal mark for a column whose own cells leave it open, and ``missing`` holds

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from secondorder.compare import checks
-from secondorder.compare.cells import Column, are_categories, decimal_mark, refusal
+from secondorder.compare.cells import TableColumn, are_categories, decimal_mark, refusal
 from secondorder.compare.grid import Parameters
 from secondorder.compare.reading import read_table
 from secondorder.compare.table import (
@@ -25,7 +25,9 @@ MAX_CLASSES = 200
 
 
 @dataclass(frozen=True)
-class Problem:
+class Prepared:
+    """A table that is read, split and scaled, with the decisions that were made on the way."""
+
     parts: dict[str, tuple[np.ndarray, np.ndarray]]  # inputs and targets of each part of the rows
     groups: np.ndarray  # a number for each held-out row, which its copies share
     classes: list[str]  # empty for regression
@@ -43,7 +45,7 @@ def _named(wanted: tuple[str, ...], table: Table) -> list[str]:
     return [find(name, names) for group in found for name in group]
 
 
-def _numbers(column: Column, rows: np.ndarray, kept: bool) -> pd.Series:
+def _numbers(column: TableColumn, rows: np.ndarray, kept: bool) -> pd.Series:
     numbers = column.numbers[rows]
     known = numbers.dropna().to_numpy()
     if len(known) and not kept and (wild := checks.wild_number(known)) is not None:
@@ -55,7 +57,7 @@ def _numbers(column: Column, rows: np.ndarray, kept: bool) -> pd.Series:
     return numbers
 
 
-def _target(column: Column, rows: np.ndarray, task: str | None, kept: bool) -> pd.Series:
+def _target(column: TableColumn, rows: np.ndarray, task: str | None, kept: bool) -> pd.Series:
     """Numbers or labels, for those rows that have one."""
     if task != "classification" and column.holds_numbers(rows, is_target=True):
         return _numbers(column, rows, kept).dropna()
@@ -82,7 +84,7 @@ def _read(table: Table, given: Parameters, notes: list[str]) -> tuple[pd.DataFra
     cells = table.cells.drop(columns=dropped)
     sample = cells.iloc[:500].select_dtypes(exclude="number").to_numpy().ravel()
     mark = given.decimal or decimal_mark(sample) or table.decimal
-    columns = {name: Column(cells[name], mark, given.missing) for name in cells}
+    columns = {name: TableColumn(cells[name], mark, given.missing) for name in cells}
     amounts = {name: column.numbers for name, column in columns.items() if column.mostly_numbers}
     if summaries := checks.summary_rows(table.cells, pd.DataFrame(amounts, cells.index)):
         notes.append(f"Summary rows are left out: {len(summaries)}, from row {summaries[0]} on.")
@@ -150,7 +152,7 @@ def _encode(frame: pd.DataFrame, train: np.ndarray) -> tuple[np.ndarray, np.ndar
     return np.hstack(blocks), spread
 
 
-def _prepare(table: Table, given: Parameters, notes: list[str]) -> Problem:
+def _prepare(table: Table, given: Parameters, notes: list[str]) -> Prepared:
     """Split the rows at random. Only the training rows set medians and scales."""
     inputs, targets = _read(table, given, notes)
     groups = _groups(inputs, targets, notes)
@@ -181,10 +183,10 @@ def _prepare(table: Table, given: Parameters, notes: list[str]) -> Problem:
     x = _encode(inputs, train)[0]
     parts = {part: (x[chosen], y[chosen]) for part, chosen in rows.items()}
     held_out = groups[rows["test"]]
-    return Problem(parts, held_out, classes, list(inputs), table.targets, telling, notes, spread)
+    return Prepared(parts, held_out, classes, list(inputs), table.targets, telling, notes, spread)
 
 
-def load(given: Parameters) -> Problem:
+def load(given: Parameters) -> Prepared:
     notes: list[str] = []
     try:
         return _prepare(read_table(given, notes), given, notes)

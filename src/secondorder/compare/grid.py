@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from secondorder.studies import parameters as p
 
 if TYPE_CHECKING:
-    from secondorder.compare.features import Problem
+    from secondorder.compare.features import Prepared
 
 _CHARACTERS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}
 _NAME = r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))"""
@@ -54,7 +54,7 @@ class Parameters(p.Parameters):
     def gradients(self) -> int:
         return self.budget or (10 if self.quick else 300)
 
-    def problem(self) -> "Problem":
+    def problem(self) -> "Prepared":
         """The table, read and split as these parameters say."""
         from secondorder.compare.features import load
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from tqdm import tqdm
 
 import secondorder as so
-from secondorder.compare.features import Problem
+from secondorder.compare.features import Prepared
 from secondorder.models.dense import Stack, equal_size, perceptron
 from secondorder.report.style import NAMES
 from secondorder.studies import training
@@ -25,15 +25,15 @@ WANTED_Q = 4
 
 
 @dataclass(frozen=True)
-class Comparison:
-    problem: Problem
+class Fits:
+    problem: Prepared
     table: pd.DataFrame  # a row for each network and method, and one for the baseline
     curves: pd.DataFrame
     # The loss on each different held-out row, of the chosen "linear", "shallow" and "deep" model.
     losses: pd.DataFrame
 
 
-def shapes(problem: Problem) -> dict[str, tuple[int, ...]]:
+def shapes(problem: Prepared) -> dict[str, tuple[int, ...]]:
     """Layer sizes near Q = 4. The deep network is never narrower than its output, up to 32."""
     x, y = problem.parts["train"]
     inputs, outputs = x.shape[1], len(problem.classes) or y.shape[1]
@@ -42,13 +42,13 @@ def shapes(problem: Problem) -> dict[str, tuple[int, ...]]:
     return {"shallow": equal_size(inputs, outputs, 1, Stack(deep).parameters), "deep": deep}
 
 
-def _snapshot(problem: Problem, predict: Callable, gradients: int = 0) -> dict[str, object]:
+def _snapshot(problem: Prepared, predict: Callable, gradients: int = 0) -> dict[str, object]:
     """A model at one moment of its training, with its mean loss on each part of the rows."""
     scores = training.scores(problem.parts, predict, bool(problem.classes))
     return {"gradients": gradients, **scores, "predict": predict}
 
 
-def _linear(problem: Problem, penalty: float) -> Callable[[np.ndarray], np.ndarray]:
+def _linear(problem: Prepared, penalty: float) -> Callable[[np.ndarray], np.ndarray]:
     """Ridge or logistic regression."""
     if not problem.classes:
         ridge = Ridge(penalty).fit(*problem.parts["train"])
@@ -58,7 +58,7 @@ def _linear(problem: Problem, penalty: float) -> Callable[[np.ndarray], np.ndarr
     return lambda x: np.log(logistic.predict_proba(x) @ columns + 1e-9)
 
 
-def _train(problem: Problem, stack: Stack, method: str, seed: int, bar: tqdm) -> pd.DataFrame:
+def _train(problem: Prepared, stack: Stack, method: str, seed: int, bar: tqdm) -> pd.DataFrame:
     """The network at its start, after every tenth more gradients, and at its end."""
     model = perceptron(stack.sizes, "tanh", seed, dtype="float64")
     seen: dict[int, dict[str, object]] = {}
@@ -84,7 +84,7 @@ def _train(problem: Problem, stack: Stack, method: str, seed: int, bar: tqdm) ->
     return pd.DataFrame(seen.values())
 
 
-def _row(problem: Problem, stack: Stack, run: pd.DataFrame) -> dict[str, object]:
+def _row(problem: Prepared, stack: Stack, run: pd.DataFrame) -> dict[str, object]:
     """A run at its best. The validation rows choose, so the held-out rows judge without bias."""
     best, last = run.loc[run["validation"].idxmin()], run.iloc[-1]
     if problem.classes:
@@ -106,7 +106,7 @@ def _row(problem: Problem, stack: Stack, run: pd.DataFrame) -> dict[str, object]
     }
 
 
-def _held_out_losses(problem: Problem, predict: Callable) -> np.ndarray:
+def _held_out_losses(problem: Prepared, predict: Callable) -> np.ndarray:
     """Equal rows are one observation, which is weighted by their number."""
     x, y = problem.parts["test"]
     _, rows, copies = np.unique(problem.groups, return_index=True, return_counts=True)
@@ -116,12 +116,12 @@ def _held_out_losses(problem: Problem, predict: Callable) -> np.ndarray:
 
 
 def compare(
-    problem: Problem,
+    problem: Prepared,
     seed: int,
     budget: int,
     methods: tuple[str, ...] = METHODS,
     console: TextIO | None = sys.__stderr__,
-) -> Comparison:
+) -> Fits:
     """Train each network with each method, and show the progress on ``console``."""
     stacks = {network: Stack(sizes) for network, sizes in shapes(problem).items()}
     line = Stack((stacks["deep"].sizes[0], stacks["deep"].sizes[-1]))
@@ -141,4 +141,4 @@ def compare(
         name: _held_out_losses(problem, table["predict"][row]) for name, row in chosen.items()
     }
     table = table.drop(columns="predict").assign(chosen=table.index.isin(chosen))
-    return Comparison(problem, table, pd.concat(curves, ignore_index=True), pd.DataFrame(losses))
+    return Fits(problem, table, pd.concat(curves, ignore_index=True), pd.DataFrame(losses))

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from secondorder.compare.features import Problem
-from secondorder.compare.networks import Comparison, shapes
+from secondorder.compare.features import Prepared
+from secondorder.compare.networks import Fits, shapes
 from secondorder.compare.table import listed
 from secondorder.markup import fill
 from secondorder.paths import replacing
@@ -21,7 +21,7 @@ _SIGNATURES = {
 }
 
 
-def facts(problem: Problem) -> list[str]:
+def facts(problem: Prepared) -> list[str]:
     """The rows and columns used, the networks, and every decision made while reading."""
     train, validation, test = (len(x) for x, _ in problem.parts.values())
     labels = f"classification, {len(problem.classes)} labels: {listed(sorted(problem.classes))}"
@@ -41,7 +41,7 @@ def html_text(sentences: list[str], as_list: bool = False) -> str:
     return fill("text.html", sentences=sentences, as_list=as_list)
 
 
-def caveats(problem: Problem) -> list[str]:
+def caveats(problem: Prepared) -> list[str]:
     leak = (
         f"Each of these columns alone gives the target almost exactly: {listed(problem.telling)}. "
         "If new rows would come without them, pass --drop."
@@ -49,7 +49,7 @@ def caveats(problem: Problem) -> list[str]:
     return [SCOPE, leak] if problem.telling else [SCOPE]
 
 
-def caption(problem: Problem) -> str:
+def caption(problem: Prepared) -> str:
     if problem.classes:
         return "Each run at its best on the validation rows. Errors are cross-entropies."
     return (
@@ -58,7 +58,7 @@ def caption(problem: Problem) -> str:
     )
 
 
-def contests(found: Comparison) -> pd.DataFrame:
+def contests(found: Fits) -> pd.DataFrame:
     """Shallow against deep, and the network that the validation rows choose against linear."""
     best = found.table.query("network != 'linear'").nsmallest(1, "validation")["network"].item()
     rows = []
@@ -70,7 +70,7 @@ def contests(found: Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=names)
 
 
-def headline(found: Comparison) -> str:
+def headline(found: Fits) -> str:
     """The answers to the two questions, a sentence each."""
     depth, baseline = contests(found)["winner"]
     first = {
@@ -87,7 +87,7 @@ def headline(found: Comparison) -> str:
     return f"{first[depth]} {second[baseline]}"
 
 
-def figure(found: Comparison) -> Figure:
+def figure(found: Fits) -> Figure:
     style.apply()
     drawing = Figure(figsize=(7.5, 5))
     axes = drawing.subplots(2, 2, sharex=True, sharey="row")
@@ -118,7 +118,7 @@ def claim_folder(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
 
 
-def write(found: Comparison, title: str, out: Path) -> None:
+def write(found: Fits, title: str, out: Path) -> None:
     """Write ``report.html`` and ``results.csv``, each whole or not at all."""
     page = fill(
         "report.html",

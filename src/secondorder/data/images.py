@@ -27,7 +27,7 @@ NAMES = {
     "imagenet": "ImageNet",
     "own": "your pictures",
 }
-Batch = tuple[np.ndarray, np.ndarray]
+PixelBatch = tuple[np.ndarray, np.ndarray]
 MOST_BYTES = 300e6  # of decoded pixels that one split keeps in memory
 
 
@@ -81,7 +81,7 @@ class Images:
             return self.pictures
         return self._decoded(range(len(self))) if fit_in_memory(len(self), self.side) else None
 
-    def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+    def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[PixelBatch]:
         """Pixels in [0, 1] with their labels. ``rng`` shuffles the whole set, not just a window."""
         order = np.arange(len(self)) if rng is None else rng.permutation(len(self))
         for rows in np.split(order, range(size, len(self), size)):

@@ -125,7 +125,7 @@ def _imagenet(training: list[Member], validation: list[Member], devkit: list[Mem
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     read: Callable[..., Index]
     # For each part: its archive, the folder that this unpacks to, and other names that it goes by.
     # A pattern stands for the files that unpacking drops straight into the data folder.
@@ -137,13 +137,13 @@ _CUB = ("CUB_200_2011.tgz", "CUB_200_2011")
 _CUB_ORIGIN = "https://data.caltech.edu/records/65de6-vp158"
 _SUBSET = "cub200_first50_subset"
 LAYOUTS = {
-    "cub200": Layout(_cub, (_CUB,), _CUB_ORIGIN),
-    "cub50": Layout(
+    "cub200": FileLayout(_cub, (_CUB,), _CUB_ORIGIN),
+    "cub50": FileLayout(
         _cub50,
         ((f"{_SUBSET}.tar.gz", _SUBSET, f"{_SUBSET}.tgz", f"{_SUBSET}.tar", *_CUB[::-1]),),
         f"the official {_CUB[0]} serves as well, from {_CUB_ORIGIN}",
     ),
-    "places365": Layout(
+    "places365": FileLayout(
         _places,
         (
             ("train_256_places365standard.tar", "data_256", "data_256_standard"),
@@ -152,7 +152,7 @@ LAYOUTS = {
         ),
         "http://data.csail.mit.edu/places/places365/",
     ),
-    "imagenet": Layout(
+    "imagenet": FileLayout(
         _imagenet,
         (
             ("ILSVRC2012_img_train.tar", "ILSVRC2012_img_train", "n[0-9]*.tar", "train"),

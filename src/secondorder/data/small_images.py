@@ -20,7 +20,7 @@ _TORONTO = "https://www.cs.toronto.edu/~kriz/"
 
 
 @dataclass(frozen=True)
-class Source:
+class SmallSet:
     shape: tuple[int, ...]
     sizes: tuple[int, int]  # of the training and test split
     # Any copy must begin, in canonical order, with this many images and labels of this SHA-256.
@@ -29,7 +29,7 @@ class Source:
 
 
 SOURCES = {
-    "mnist": Source(
+    "mnist": SmallSet(
         (28, 28),
         (60_000, 10_000),
         (
@@ -44,7 +44,7 @@ SOURCES = {
             ),
         ),
     ),
-    "cifar10": Source(
+    "cifar10": SmallSet(
         (32, 32, 3),
         (50_000, 10_000),
         (
@@ -64,7 +64,7 @@ SOURCES = {
             ),
         ),
     ),
-    "cifar100": Source(
+    "cifar100": SmallSet(
         (32, 32, 3),
         (50_000, 10_000),
         (

@@ -20,7 +20,7 @@ class Layout(StrEnum):
     PARALLEL = "parallel"
 
 
-class Activation(StrEnum):
+class ResidualActivation(StrEnum):
     RELU = "relu"
     SIGMOID = "sigmoid"
 

@@ -18,7 +18,7 @@ from secondorder.optim.objectives.supervised import ModelObjective
 from secondorder.optim.result import Result
 from secondorder.optim.solver.callbacks import Callback
 from secondorder.optim.solver.engine import JitCompile
-from secondorder.optim.solver.plan import Method, Plan
+from secondorder.optim.solver.plan import MethodLike, Plan
 
 
 def fit(
@@ -26,7 +26,7 @@ def fit(
     x: Arrays | tf.data.Dataset,
     y: Arrays | None = None,
     loss: Losses | None = None,
-    method: Method = "auto",
+    method: MethodLike = "auto",
     *,
     max_gradients: int | None = None,
     max_iterations: int | None = None,
@@ -107,7 +107,7 @@ def fit(
 def fit_residuals(
     model: keras.Model,
     residuals: Residuals,
-    method: Method = "auto",
+    method: MethodLike = "auto",
     *,
     max_gradients: int | None = None,
     max_iterations: int | None = None,
@@ -146,7 +146,7 @@ def fit_residuals(
 def minimize(
     f: Callable[[tf.Tensor], tf.Tensor],
     x0: ArrayLike,
-    method: Method = "auto",
+    method: MethodLike = "auto",
     *,
     max_gradients: int | None = None,
     max_iterations: int | None = None,

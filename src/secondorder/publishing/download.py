@@ -13,7 +13,7 @@ from secondorder import paths
 from secondorder.markup import fill
 from secondorder.publishing.page import FIGURE_DATA
 from secondorder.publishing.repository import Repository
-from secondorder.publishing.results import Result
+from secondorder.publishing.results import KeptChapter
 
 _EQUATION_LABEL = re.compile(r"\$\$ \(([\w-]+)\)$", re.MULTILINE)
 _ROLE = re.compile(r"\{([a-z:]+)\}`([^`]+)`")
@@ -81,7 +81,7 @@ def _assign(source: str, name: str, value: object) -> str:
 
 
 def as_download(
-    result: Result, pages: Mapping[str, str], repository: Repository | None
+    result: KeptChapter, pages: Mapping[str, str], repository: Repository | None
 ) -> NotebookNode:
     """The page's notebook, whose parameters cell holds the values that the page was made with."""
     notebook = result.notebook()

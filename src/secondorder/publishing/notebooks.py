@@ -9,14 +9,14 @@ from PIL import Image
 
 from secondorder.markup import fill
 from secondorder.publishing.page import CHART, ITEM
-from secondorder.publishing.results import Result
+from secondorder.publishing.results import KeptChapter
 
 
 def _tags(cell: NotebookNode) -> set[str]:
     return set(cell.metadata.get("tags", []))
 
 
-def _item(output: NotebookNode, result: Result) -> NotebookNode:
+def _item(output: NotebookNode, result: KeptChapter) -> NotebookNode:
     """A table or figure with its anchor, and a caption that links to its runs and files."""
     item = result.items[output.metadata[ITEM]["name"]]
     if "image/png" in output.data:
@@ -44,7 +44,7 @@ def _exercises(cells: list[NotebookNode]) -> Iterator[NotebookNode]:
             yield new_markdown_cell("</details>")
 
 
-def as_page(result: Result) -> NotebookNode:
+def as_page(result: KeptChapter) -> NotebookNode:
     notebook = result.notebook()
     cells = [c for c in notebook.cells if "parameters" not in _tags(c)]
     for cell in cells:

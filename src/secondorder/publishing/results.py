@@ -55,8 +55,8 @@ def keep(folder: Path, notebook: NotebookNode, given: Parameters, study: Study |
     (folder / "facts.json").write_text(json.dumps(facts), encoding="utf-8")
 
 
-class Result:
-    """A folder that ``keep`` has completed."""
+class KeptChapter:
+    """A chapter's folder that ``keep`` has completed."""
 
     def __init__(self, folder: Path) -> None:
         self.name, self.folder = folder.name, folder

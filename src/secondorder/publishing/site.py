@@ -20,7 +20,7 @@ from secondorder.publishing import download, front, notebooks, search
 from secondorder.publishing.execution import BuildError, title_of
 from secondorder.publishing.extension import modules
 from secondorder.publishing.repository import Repository
-from secondorder.publishing.results import Result
+from secondorder.publishing.results import KeptChapter
 from secondorder.report import style
 from secondorder.report.tables import CLAIM_COLUMNS, basis, claim_anchor
 from secondorder.runs.store import Store
@@ -30,7 +30,7 @@ _LEFT_OUT = "This chapter has not been built here yet. `secondorder build {}` ad
 
 
 def _write_chapters(
-    results: Mapping[str, Result],
+    results: Mapping[str, KeptChapter],
     stage: Path,
     pages: Mapping[str, str],
     repository: Repository | None,
@@ -69,7 +69,7 @@ def _script(path: Path, call: str, value: object) -> None:
     path.write_text(f"{call}({json.dumps(value, separators=(',', ':'))});\n")
 
 
-def _write_runs(results: Mapping[str, Result], scripts: Path) -> None:
+def _write_runs(results: Mapping[str, KeptChapter], scripts: Path) -> None:
     studies = {}
     for name, result in results.items():
         if records := result.facts["records"]:
@@ -91,7 +91,7 @@ def _write_runs(results: Mapping[str, Result], scripts: Path) -> None:
 
 def render(kept: Path, stage: Path, repository: Repository | None = None) -> None:
     """Write ``html``, ``notebooks``, ``tables``, ``figures`` and ``claims.csv`` into ``stage``."""
-    results = {name: Result(kept / name) for name in CHAPTERS if (kept / name).is_dir()}
+    results = {name: KeptChapter(kept / name) for name in CHAPTERS if (kept / name).is_dir()}
     items = {name: item for result in results.values() for name, item in result.items.items()}
     empty = pd.DataFrame(columns=[*CLAIM_COLUMNS, "page"])
     claims = pd.concat([empty, *(r.claims for r in results.values())], ignore_index=True).fillna("")

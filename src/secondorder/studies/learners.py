@@ -12,7 +12,7 @@ from secondorder.data.images import Images
 if TYPE_CHECKING:
     import keras
 
-    from secondorder.models.engine.training import Engine, Groups
+    from secondorder.models.engine.training import FourierEngine, Groups
 
 Batch = tuple[np.ndarray, ...]  # row numbers, followed by any further inputs of the model
 
@@ -88,7 +88,7 @@ class KerasLearner:
 class EngineLearner:
     """A residual network on the compiled CPU engine."""
 
-    def __init__(self, engine: "Engine", images: Images) -> None:
+    def __init__(self, engine: "FourierEngine", images: Images) -> None:
         self.engine, self.images = engine, images
         self.get_state, self.set_state = engine.get_state, engine.set_state
         self._arranged: dict[bytes, Groups] = {}  # the batches are the same in every epoch

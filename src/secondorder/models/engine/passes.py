@@ -61,7 +61,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Passes:
-    """The arguments of the compiled function. ``training.Engine`` gives the arrays' shapes."""
+    """The arguments of the compiled function. ``training`` gives the arrays' shapes."""
 
     shape: Shape
     groups: Value

@@ -46,7 +46,7 @@ class Groups(NamedTuple):
         return cls(grouped(pixels), grouped(targets), labels)
 
 
-class Weights:
+class FlatWeights:
     """Named views of one flat vector, which holds the weights or their gradient."""
 
     def __init__(self, network: Residual) -> None:
@@ -86,7 +86,7 @@ def _spectra(layers: int, channels: int) -> np.ndarray:
     return aligned(layers, HALF, PERIOD, 2 * channels).view("complex64")
 
 
-class Engine:
+class FourierEngine:
     """Trains a residual network with RMSprop, on one thread or on two."""
 
     def __init__(self, network: Residual, rate: float, threads: int = 1) -> None:
@@ -95,7 +95,7 @@ class Engine:
                 f"The engine needs the side {SIDE} and a kernel up to {LARGEST_KERNEL}."
             )
         self.network, self.rate, self.shape = network, rate, Shape.of(network)
-        self.weights, self.squares, self.steps = Weights(network), Weights(network), 0
+        self.weights, self.squares, self.steps = FlatWeights(network), FlatWeights(network), 0
         self._run, self._transform = compiled_passes(self.shape), KernelTransform(network.kernel)
         # With one layer the layouts are the same network, and take the same path so that they tie.
         self._branches = network.depth if network.layout == Layout.PARALLEL else 1
@@ -141,7 +141,7 @@ class Engine:
 
     def _gradient(self, memory: dict[str, np.ndarray]) -> np.ndarray:
         """Turn the sums that the passes left into the gradient, and clear them."""
-        weights, found, branches = self.weights, Weights(self.network), self._branches
+        weights, found, branches = self.weights, FlatWeights(self.network), self._branches
         side, inputs, tile = self.network.kernel, self.shape.inputs, self.shape.tile
         self._transform.backward(memory["d_chain_kernels"], found.kernels[branches:])
         tiles = np.empty(

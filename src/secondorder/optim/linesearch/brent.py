@@ -22,35 +22,35 @@ MAX_BRACKET_TRIALS = 60
 MAX_TRIALS = 120
 
 
-class Point(NamedTuple):
+class _Point(NamedTuple):
     step: Tensor
     loss: Tensor
 
 
 class _Bracket(NamedTuple):
     trials: Tensor
-    a: Point
-    b: Point
-    c: Point
+    a: _Point
+    b: _Point
+    c: _Point
 
 
 class _Interval(NamedTuple):
     trials: Tensor
     left: Tensor
     right: Tensor
-    best: Point
-    second: Point
-    third: Point
+    best: _Point
+    second: _Point
+    third: _Point
     move: Tensor
     earlier_move: Tensor
 
 
-def _evaluate(line: Line, step: Tensor) -> Point:
+def _evaluate(line: Line, step: Tensor) -> _Point:
     loss = line.value(step)
-    return Point(step, ops.where(ops.is_finite(loss), loss, ops.full(loss, np.inf)))
+    return _Point(step, ops.where(ops.is_finite(loss), loss, ops.full(loss, np.inf)))
 
 
-def _vertex(a: Point, b: Point, c: Point) -> Tensor:
+def _vertex(a: _Point, b: _Point, c: _Point) -> Tensor:
     """The minimum of the parabola through three points, by divided differences; else NaN."""
     slope = (b.loss - a.loss) / (b.step - a.step)
     curvature = ((c.loss - b.loss) / (c.step - b.step) - slope) / (c.step - a.step)
@@ -73,7 +73,7 @@ def _bracket(line: Line, first_step: Tensor, limit: Tensor) -> _Bracket:
         middle, last = choose(first & (trial.loss > c.loss), (trial, c), (c, trial))
         return _Bracket(trials + 1, b, middle, last)
 
-    origin = Point(ops.full(line.loss, 0), line.loss)
+    origin = _Point(ops.full(line.loss, 0), line.loss)
     return ops.repeat(
         lambda s: ((s.trials < 2) | (s.c.loss < s.b.loss)) & (s.trials < limit),
         grow,

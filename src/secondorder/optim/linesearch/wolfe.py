@@ -21,7 +21,7 @@ MAX_GROWTH = 10.0
 KINK_WIDTH = 0.01
 
 
-class Point(NamedTuple):
+class _Point(NamedTuple):
     step: Tensor
     loss: Tensor
     slope: Tensor
@@ -31,14 +31,14 @@ class _State(NamedTuple):
     trials: Tensor
     done: Tensor
     step: Tensor
-    low: Point  # acceptable loss, still going down
-    high: Point  # beyond the minimum; its step is infinite until there is a bracket
-    best: Point
+    low: _Point  # acceptable loss, still going down
+    high: _Point  # beyond the minimum; its step is infinite until there is a bracket
+    best: _Point
     gradient: Tensor  # at best
     unbounded: Tensor
 
 
-def _minimiser(a: Point, b: Point, noise: Tensor) -> Tensor:
+def _minimiser(a: _Point, b: _Point, noise: Tensor) -> Tensor:
     """The minimum of the cubic through two points, or of the slopes' secant where the losses
     cannot be told apart. Not finite where there is none."""
     width = b.step - a.step
@@ -53,7 +53,7 @@ def _minimiser(a: Point, b: Point, noise: Tensor) -> Tensor:
     return ops.where(resolved & ops.is_finite(cubic) & (cubic > a.step), cubic, secant)
 
 
-def _next_step(before: Point, low: Point, high: Point, noise: Tensor) -> Tensor:
+def _next_step(before: _Point, low: _Point, high: _Point, noise: Tensor) -> Tensor:
     """Extrapolate or interpolate within bounds, as Moré and Thuente (1994) do."""
     ahead = _minimiser(before, low, noise)
     ahead = ops.where(ahead > low.step, ahead, MAX_GROWTH * low.step)
@@ -97,14 +97,14 @@ class Wolfe:
         slope_rtol = self.slope_rtol or slope_rtol
         infinity = ops.full(line.loss, np.inf)
         noise = float(ops.finfo(line.loss).eps) ** (2 / 3) * abs(line.loss)
-        origin = Point(ops.full(line.loss, 0), line.loss, line.slope)
+        origin = _Point(ops.full(line.loss, 0), line.loss, line.slope)
         limit = ops.minimum(ops.minimum(left.gradients, left.equivalent_epochs // 2), MAX_TRIALS)
 
         def attempt(state: _State) -> _State:
             loss, gradient = line.value_and_gradient(state.step)
             slope = dot(gradient, line.direction)
             finite = ops.is_finite(loss) & ops.is_finite(slope)
-            trial = Point(state.step, ops.where(finite, loss, infinity), slope)
+            trial = _Point(state.step, ops.where(finite, loss, infinity), slope)
 
             promised = trial.step * line.slope
             in_noise = (-promised <= 10 * noise) & (trial.loss <= line.loss + noise)
@@ -129,7 +129,7 @@ class Wolfe:
             return _State(state.trials + 1, done, step, low, high, best, gradient, unbounded)
 
         no = np.False_
-        beyond = Point(infinity, infinity, infinity)
+        beyond = _Point(infinity, infinity, infinity)
         start = _State(count(0), no, first_step, origin, beyond, origin, line.gradient, no)
         end = ops.repeat(lambda s: ~s.done & (s.trials < limit), attempt, start)
         best = end.best

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from secondorder.optim.budget import Budget
 from secondorder.optim.objectives import cache
-from secondorder.optim.objectives.function import Layout, Nested, Objective, Parts, graph
+from secondorder.optim.objectives.function import Nested, Objective, ParameterLayout, Parts, graph
 from secondorder.optim.objectives.network import NetworkObjective, floatx
 from secondorder.optim.ops import Tensor, choose, count
 from secondorder.optim.result import Stop
@@ -108,7 +108,7 @@ class FirstOrderLoop(Loop):
         self.gradient = objective.traced("gradient in parts", objective.value_and_gradient, parts)
 
     def flat(self, value: Parts) -> Tensor:
-        return Layout.join(value)
+        return ParameterLayout.join(value)
 
     def begin(self, x: Tensor, data: Nested) -> tuple[Parts, Tensor, Parts, tuple[()], int]:
         parts = self.layout.split(x)

@@ -47,7 +47,7 @@ def bind(traced: Graph, data: Nested) -> Callable[..., Sequence[Tensor]]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ParameterLayout:
     """How the parameter tensors lie in one flat vector."""
 
     shapes: tuple[tuple[int, ...], ...]
@@ -75,7 +75,7 @@ class Objective(ABC):
     rows = 1  # with the number of parameters, a measure of what a gradient costs
 
     def __init__(self, start: Parts, data: Nested = ()) -> None:
-        self.layout = Layout(tuple(tuple(part.shape) for part in start))
+        self.layout = ParameterLayout(tuple(tuple(part.shape) for part in start))
         self.start = self.layout.join(start)
         self.dtype: str = self.start.dtype.name
         self.data = data

@@ -11,7 +11,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from secondorder.optim.objectives.function import Layout, Objective
+from secondorder.optim.objectives.function import Objective, ParameterLayout
 from secondorder.optim.objectives.network import NetworkObjective
 from secondorder.optim.ops import Tensor
 from secondorder.optim.preconditioners.kronecker import (
@@ -30,7 +30,7 @@ FLOOR = 0.03
 SMALL_SIDE, LARGEST_SIDE = 128, 1024
 
 
-def _groups(layout: Layout) -> tuple[tuple[int, ...], ...]:
+def _groups(layout: ParameterLayout) -> tuple[tuple[int, ...], ...]:
     """A vector joins the tensor before it as one more row, as a bias does, if its length fits."""
     groups: list[tuple[int, ...]] = []
     for i, shape in enumerate(layout.shapes):

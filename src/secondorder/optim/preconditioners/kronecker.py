@@ -12,7 +12,7 @@ import scipy.linalg
 import tensorflow as tf
 
 from secondorder.optim import ops
-from secondorder.optim.objectives.function import Layout
+from secondorder.optim.objectives.function import ParameterLayout
 from secondorder.optim.ops import Tensor
 
 # A⁻¹ and S⁻¹ for each group. A vector stands for a diagonal matrix, and None for the identity.
@@ -49,7 +49,7 @@ def damped_inverse(matrix: Tensor, damping: float) -> Tensor:
 class Kronecker:
     """Each group names parameter tensors, such as a kernel and its bias, that form one matrix."""
 
-    layout: Layout
+    layout: ParameterLayout
     groups: tuple[tuple[int, ...], ...]
 
     def matrices(self, x: Tensor) -> list[Tensor]:

@@ -26,7 +26,7 @@ from secondorder.optim.solver.descent import descent_loop
 from secondorder.optim.solver.driver import Run
 from secondorder.optim.solver.engine import Engine, JitCompile, choose_engine
 
-Method: TypeAlias = str | Descent | keras.optimizers.Optimizer
+MethodLike: TypeAlias = str | Descent | keras.optimizers.Optimizer
 LM = "lm"
 
 
@@ -35,7 +35,7 @@ class Plan:
 
     def __init__(
         self,
-        method: Method,
+        method: MethodLike,
         line_search: str | LineSearch | None,
         budget: Budget,
         jit_compile: JitCompile,
@@ -104,7 +104,7 @@ class Plan:
                 return run.finish(name, theirs, self.callback, self.progress)
 
 
-def _method(method: Method) -> Method | None:
+def _method(method: MethodLike) -> MethodLike | None:
     """The settings or the optimizer that an argument names, "lm", or None for "auto"."""
     if isinstance(method, str):
         name = method.lower()

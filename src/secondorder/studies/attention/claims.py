@@ -23,7 +23,7 @@ from secondorder.studies.attention import determination
 from secondorder.studies.attention.grid import CONTROLS, FIXED, PUBLISHED
 from secondorder.studies.attention.tables import (
     SHAPE,
-    Parts,
+    Frames,
     compared_gap,
     exchange,
     networks,
@@ -44,7 +44,7 @@ Rule = Callable[[pd.DataFrame], Finding]
 MARGIN, FULL_SIZE_MARGIN = 1.3, 1.05
 
 
-def _on(runs: Parts, dataset: str, rule: Rule) -> Finding:
+def _on(runs: Frames, dataset: str, rule: Rule) -> Finding:
     """Apply a rule to one data set, if its networks were trained to the end and learned."""
     if (found := networks(runs, dataset)).empty:
         return not_run()
@@ -64,7 +64,7 @@ def _finding(runs: pd.DataFrame, tests: list[Comparison]) -> Finding:
     return every(tests, reduced=not runs["published"].all())
 
 
-def _deciding(runs: Runs, dataset: str) -> Parts:
+def _deciding(runs: Runs, dataset: str) -> Frames:
     """The runs nearest to the author's that have both compared networks."""
     for part in ("published", "revised"):
         found = networks({"networks": runs[part]}, dataset)

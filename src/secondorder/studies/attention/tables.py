@@ -15,7 +15,7 @@ from secondorder.studies.attention.grid import (
 )
 from secondorder.studies.study import Runs
 
-Parts = Runs | dict[str, pd.DataFrame]
+Frames = Runs | dict[str, pd.DataFrame]
 SHAPE = ["heads", "encoders"]
 LOSSES = {
     "running_loss": "training, as trained",
@@ -29,7 +29,7 @@ READINGS = {"revised": "revised", "networks": "plain", "older": "plain, Keras 2.
 PRINTED = "published (model-read)"
 
 
-def networks(runs: Parts, *datasets: str) -> pd.DataFrame:
+def networks(runs: Frames, *datasets: str) -> pd.DataFrame:
     """The runs on these data sets or on their stand-ins.
 
     They are marked as having ``learned``, as ``long`` enough, and as of ``published`` size.

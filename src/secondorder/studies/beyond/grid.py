@@ -5,7 +5,7 @@ from typing import Annotated
 
 from secondorder.runs.spec import Spec
 from secondorder.studies import parameters as p
-from secondorder.studies.beyond.held_out import Dataset, HeldOutRun
+from secondorder.studies.beyond.held_out import HeldOutRun, RealData
 from secondorder.studies.beyond.runs import ON_JAX, AdamRun, Race
 from secondorder.studies.beyond.smooth import Smooth
 from secondorder.studies.beyond.tasks import Task
@@ -28,7 +28,7 @@ FURTHER_ENTRANTS = {
 }
 ADAM_RATES = (0.003, 0.01, 0.03)
 MINIBATCH_RATES = (0.001, 0.003, 0.01)
-DECAYS = {Dataset.DIGITS: (0.0, 1e-4), Dataset.DIABETES: (0.0, 1e-2)}
+DECAYS = {RealData.DIGITS: (0.0, 1e-4), RealData.DIABETES: (0.0, 1e-2)}
 
 
 class Parameters(p.Parameters):
@@ -37,7 +37,7 @@ class Parameters(p.Parameters):
     budget: p.Whole | None = p.at_least(20)
 
 
-def _held_out(dataset: Dataset, seed: int, passes: int, quick: bool) -> list[Spec]:
+def _held_out(dataset: RealData, seed: int, passes: int, quick: bool) -> list[Spec]:
     few = 1 if quick else None
     settings = [(method, passes, None) for method in ON_REAL_DATA[:few]]
     rated = [(Method.ADAM, passes, rate) for rate in ADAM_RATES[:few]]
@@ -78,7 +78,7 @@ def grid(given: Parameters) -> Grid:
         ],
         "real": [
             run
-            for dataset, seed in product(Dataset, seeds)
+            for dataset, seed in product(RealData, seeds)
             for run in _held_out(dataset, seed, max(budget // 8, 10), quick)
         ],
     }

@@ -18,17 +18,17 @@ from secondorder.studies import training
 from secondorder.studies.methods import Method, revisions
 
 
-class Dataset(StrEnum):
+class RealData(StrEnum):
     DIGITS = "digits"
     DIABETES = "diabetes"
 
 
-SIZES = {Dataset.DIGITS: (784, 48, 10), Dataset.DIABETES: (10, 16, 1)}
+SIZES = {RealData.DIGITS: (784, 48, 10), RealData.DIABETES: (10, 16, 1)}
 BATCH_SIZE = 128
-Split = dict[str, tuple[np.ndarray, np.ndarray]]
+Splits = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def split(dataset: str, seed: int) -> Split:
+def split(dataset: str, seed: int) -> Splits:
     """Random training, validation and test rows. Only the training rows set the scaling."""
     if dataset == "digits":
         images, y = bundled.digits()
@@ -43,7 +43,7 @@ def split(dataset: str, seed: int) -> Split:
 
 
 @functools.lru_cache(maxsize=4)
-def _model(dataset: Dataset, decay: float) -> Any:
+def _model(dataset: RealData, decay: float) -> Any:
     return perceptron(SIZES[dataset], "tanh", 0, decay)
 
 
@@ -51,7 +51,7 @@ def _model(dataset: Dataset, decay: float) -> Any:
 class HeldOutRun(Spec):
     kind = "held-out"
 
-    dataset: Dataset
+    dataset: RealData
     method: Method
     decay: float  # the L2 penalty on the kernels
     seed: int
@@ -77,7 +77,7 @@ class HeldOutRun(Spec):
         each = training.gradient_seconds(Stack(SIZES[self.dataset]), 3500, "float32")
         return 1 + self.budget * (each + (0.06 if self.method == "minibatch-adam" else 0.002))
 
-    def _scores(self, weights: list[np.ndarray], data: Split) -> dict[str, float]:
+    def _scores(self, weights: list[np.ndarray], data: Splits) -> dict[str, float]:
         stack = Stack(SIZES[self.dataset])
         return training.scores(
             data, lambda x: stack.predict(weights, x.astype("float32")), self.dataset == "digits"

@@ -34,7 +34,7 @@ Tree: TypeAlias = Any  # tensors in nested lists and tuples
 Forward = Callable[[Tree, Tensor], Tensor]
 Report = Callable[[float, Tree], bool]  # gets the loss and the weights, and returns true to stop
 # A peer yields its gradients so far, its loss and its weights, at the start and after each step.
-Steps = Iterator[tuple[int, float, Tree]]
+Iterates = Iterator[tuple[int, float, Tree]]
 
 
 def load(module: str) -> ModuleType:
@@ -72,7 +72,7 @@ def _on_device(problem: Problem, start: Weights) -> tuple[Tree, Tree]:
     return [jnp.array(w) for w in start], batch
 
 
-def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[[], Steps]:
+def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[[], Iterates]:
     """optax's L-BFGS at its defaults, with one compiled call an iteration."""
     optax = load("optax")
     solver = optax.lbfgs()
@@ -96,7 +96,7 @@ def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[
 
     begin = jax.jit(lambda weights: strong(solver.init(weights)))
 
-    def steps() -> Steps:
+    def steps() -> Iterates:
         weights, batch = _on_device(problem, start)
         state, gradients = begin(weights), 0
         while True:
@@ -109,7 +109,7 @@ def optax_lbfgs(network: Forward, problem: Problem, start: Weights) -> Callable[
     return steps
 
 
-def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Steps]:
+def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Iterates]:
     """kfac-jax, which chooses its own rate, momentum and damping.
 
     A step counts as two gradients: its own, and the backward pass that estimates the curvature.
@@ -131,7 +131,7 @@ def kfac(network: Forward, problem: Problem, start: Weights) -> Callable[[], Ste
         num_burnin_steps=0,
     )
 
-    def steps() -> Steps:
+    def steps() -> Iterates:
         weights, batch = _on_device(problem, start)
         keys = np.random.default_rng(0).integers(0, 2**32, (2**15, 2), "uint32")
         state = optimizer.init(weights, keys[0], batch)
@@ -172,7 +172,7 @@ def _residuals(terms: list[tuple[Forward, Tensor, Tensor]], w: Tensor) -> Tensor
     return jnp.hstack([(jax.vmap(f, (None, 0))(w, x) - y) / len(x) ** 0.5 for f, x, y in terms])
 
 
-def levenberg_marquardt(problem: Problem, start: Weights) -> Callable[[], Steps]:
+def levenberg_marquardt(problem: Problem, start: Weights) -> Callable[[], Iterates]:
     """Our own Levenberg-Marquardt, with geodesic acceleration as GSL's manual defines it."""
     first, terms = flatten(start), _terms(problem, start)
     residuals = jax.jit(partial(_residuals, terms))
@@ -182,7 +182,7 @@ def levenberg_marquardt(problem: Problem, start: Weights) -> Callable[[], Steps]
         rows = [jax.vmap(jax.grad(f), (None, 0))(w, x) / len(x) ** 0.5 for f, x, _ in terms]
         return jnp.vstack(rows)
 
-    def steps() -> Steps:
+    def steps() -> Iterates:
         w, damping, cost = first, 1.0, 0
         r = np.asarray(residuals(w))
         while damping < 1e12:
@@ -262,7 +262,7 @@ def train_until(method: Method, problem: Problem, start: Weights, report: Report
     scipy.optimize.minimize(gradient, w, (), "L-BFGS-B", True, callback=stop, options=options)
 
 
-def prepare(method: Method, name: str, problem: Problem) -> Callable[[], Steps]:
+def prepare(method: Method, name: str, problem: Problem) -> Callable[[], Iterates]:
     """A peer on a problem. Each call of the result starts anew, and only the first compiles."""
     start = problem.build().get_weights()
     jax.config.update("jax_enable_x64", bool(start[0].dtype == "float64"))
@@ -272,7 +272,7 @@ def prepare(method: Method, name: str, problem: Problem) -> Callable[[], Steps]:
 
 
 def history(
-    steps: Callable[[], Steps], budget: int, target: float, clock: Callable[[], float]
+    steps: Callable[[], Iterates], budget: int, target: float, clock: Callable[[], float]
 ) -> pd.DataFrame:
     """Run a peer. The seconds count from this call."""
     began, rows = clock(), []

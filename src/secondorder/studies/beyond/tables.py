@@ -173,7 +173,7 @@ def linear_regression(seeds: list[int]) -> float:
     """The test loss of least squares on diabetes, as a geometric mean."""
     losses = []
     for seed in seeds:
-        parts = held_out.split(held_out.Dataset.DIABETES, seed)
+        parts = held_out.split(held_out.RealData.DIABETES, seed)
         (x, y), (new_x, new_y) = (
             (np.column_stack([x, np.ones(len(x))]), y) for x, y in (parts["train"], parts["test"])
         )

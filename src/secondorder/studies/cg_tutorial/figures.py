@@ -12,7 +12,7 @@ from matplotlib.patches import Ellipse
 
 from secondorder.report import style
 
-Method = Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]]
+Minimiser = Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]]
 COLORS = {"gradient descent": style.GREY, "momentum": style.ORANGE, "CG": style.BLUE}
 CONDITIONS = (2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1000)
 WEIGHTS, MOST_STEPS, FLOOR = 200, 80, 1e-12
@@ -20,7 +20,7 @@ ACROSS, UP, RADII = (-1.1, 0.4), (-0.27, 0.27), (0.25, 0.5, 0.75, 1, 1.5, 2, 3)
 TITLES = "Two weights: the paths, seen from above", f"{WEIGHTS} weights: the error that is left"
 
 
-def paths(methods: Mapping[str, Method], condition: float, steps: int) -> pd.DataFrame:
+def paths(methods: Mapping[str, Minimiser], condition: float, steps: int) -> pd.DataFrame:
     """Each method's points in a valley of two weights, and its errors in one of many."""
     curvatures = np.linspace(1, condition, WEIGHTS)
     frames = []
@@ -48,7 +48,7 @@ def valley(drawn: pd.DataFrame) -> Figure:
     return figure
 
 
-def chart(methods: Mapping[str, Method], condition: float, steps: int) -> dict[str, Any]:
+def chart(methods: Mapping[str, Minimiser], condition: float, steps: int) -> dict[str, Any]:
     """The same two panels in Vega-Lite. Its sliders choose among paths that are computed here."""
     conditions, most = sorted({*CONDITIONS, condition}), max(steps, MOST_STEPS)
     rows = pd.concat(paths(methods, value, most) for value in conditions)

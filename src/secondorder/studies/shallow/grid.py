@@ -9,37 +9,37 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from secondorder.models.residual import SIDE, Activation, Layout
+from secondorder.models.residual import SIDE, Layout, ResidualActivation
 from secondorder.studies import parameters as p
 from secondorder.studies.images import Dataset, ImageParameters
 from secondorder.studies.shallow.runs import ResidualRun
 from secondorder.studies.study import shipped_records
 
-Settings = dict[str, Any]
+Fields = dict[str, Any]
 
 POWERS = (1, 2, 4, 8, 16, 32)
 RATE = 1e-4  # that of the figures
 EXAMPLES = {"mnist": 60_000, "cifar10": 50_000}
-PUBLISHED: Settings = {"test_examples": 10_000, "batch": 512, "epochs": 100}
-USUAL: Settings = {"filters": 1, "kernel": 16, "activation": "relu", "rate": RATE}
+PUBLISHED: Fields = {"test_examples": 10_000, "batch": 512, "epochs": 100}
+USUAL: Fields = {"filters": 1, "kernel": 16, "activation": "relu", "rate": RATE}
 # What Table 5.2 varies, beside the layout and the data set.
 TABLE: dict[str, tuple[Any, ...]] = {
     "depth": POWERS,
     "filters": POWERS,
     "kernel": (1, 2, 4, 6, 8, 16),
-    "activation": tuple(activation.value for activation in Activation),
+    "activation": tuple(activation.value for activation in ResidualActivation),
     "rate": (1e-2, 1e-3, 1e-4, 1e-5),
 }
-FIGURES: dict[str, list[Settings]] = {
+FIGURES: dict[str, list[Fields]] = {
     "depth": [{"depth": depth} for depth in POWERS],
     "filters": [{"depth": 16, "filters": filters} for filters in POWERS],
     "ratio": [{"depth": depth, "filters": 32 // depth} for depth in POWERS],
 }
 PARTS = (*FIGURES, "table", "between", "cg")  # Figures 5.3 to 5.5, Table 5.2, and two of our own
 # A gradient of CG costs a whole epoch, so that comparison has few images.
-_AGAINST_CG: Settings = {"examples": 4000, "test_examples": 4000, "batch": 125, "rate": 1e-3}
+_AGAINST_CG: Fields = {"examples": 4000, "test_examples": 4000, "batch": 125, "rate": 1e-3}
 # On a blank background ReLU starts on its kink, where processors would round differently.
-_QUICK: Settings = {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2}
+_QUICK: Fields = {"examples": 500, "test_examples": 125, "batch": 125, "epochs": 2}
 _QUICK |= {"depth": 2, "filters": 1, "activation": "sigmoid", "rate": 1e-3}
 
 
@@ -50,7 +50,7 @@ class Parameters(ImageParameters):
     parts: p.Several[Annotated[str, p.one_of(*PARTS)]] | None = None
     examples: p.Whole | None = None
     kernel: Annotated[p.Whole, Field(le=SIDE)] | None = None
-    activation: Annotated[str, p.one_of(*Activation)] | None = None
+    activation: Annotated[str, p.one_of(*ResidualActivation)] | None = None
     rate: p.Positive | None = None
 
     def model_post_init(self, _: object) -> None:
@@ -71,11 +71,11 @@ class Parameters(ImageParameters):
         return (*FIGURES, "table") if self.scale == "paper" else PARTS
 
 
-def _variants(part: str, quick: bool) -> list[Settings]:
+def _variants(part: str, quick: bool) -> list[Fields]:
     """How each of a part's runs differs from the usual settings."""
     if part == "between":
         couplings = (1.0,) if quick else (0.25, 0.5, 0.75, 1.0)
-        stacks: list[Settings] = [
+        stacks: list[Fields] = [
             {"layout": Layout.SEQUENTIAL, "coupling": value} for value in couplings
         ]
         return [{"depth": 16, **own} for own in [{"layout": Layout.PARALLEL}, *stacks]]
@@ -90,8 +90,8 @@ def _variants(part: str, quick: bool) -> list[Settings]:
     return [network | {"layout": layout} for network, layout in product(networks, Layout)]
 
 
-def _run(given: Parameters, dataset: str, variant: Settings, seed: int) -> ResidualRun:
-    settings: Settings = USUAL | PUBLISHED | {"examples": EXAMPLES.get(dataset)} | variant
+def _run(given: Parameters, dataset: str, variant: Fields, seed: int) -> ResidualRun:
+    settings: Fields = USUAL | PUBLISHED | {"examples": EXAMPLES.get(dataset)} | variant
     for changes in (_QUICK if given.quick else {}, given.reducing, given.variation):
         settings.update(changes)
     if settings.get("method") == "cg":

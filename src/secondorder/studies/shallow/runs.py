@@ -9,7 +9,7 @@ import numpy as np
 from pydantic.dataclasses import dataclass
 
 from secondorder.data import images
-from secondorder.models.residual import CLASSES, SIDE, Activation, Layout, Residual
+from secondorder.models.residual import CLASSES, SIDE, Layout, Residual, ResidualActivation
 from secondorder.runs.devices import device
 from secondorder.runs.spec import Context, Outcome
 from secondorder.studies import training
@@ -35,7 +35,7 @@ class ResidualRun(ImageRun):
     depth: int
     filters: int
     kernel: int
-    activation: Activation
+    activation: ResidualActivation
     rate: float | None  # RMSprop's
     # CG spends one full-batch gradient for each epoch.
     method: Literal[Method.RMSPROP, Method.CG] = Method.RMSPROP
@@ -94,10 +94,10 @@ class ResidualRun(ImageRun):
         """The network at its starting weights: on the engine where that serves, or in Keras."""
         network, rate = self.network, self.rate or 0.0
         if self.method == "rmsprop" and device().startswith("CPU"):
-            from secondorder.models.engine.training import Engine, serves
+            from secondorder.models.engine.training import FourierEngine, serves
 
             if serves(network):
-                engine = Engine(network, rate, context.threads)
+                engine = FourierEngine(network, rate, context.threads)
                 engine.weights.set(network.start(self.seed))
                 return EngineLearner(engine, train)
         learner = _keras_learner(network, rate, train)
