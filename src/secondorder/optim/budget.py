@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 from secondorder.optim.checks import between, whole
 
 DEFAULT_GRADIENTS = 2000
 UNLIMITED = 2**60
+Limit = float | None
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Budget:
         return min(self.gradients, self.iterations, self.equivalent_epochs // 2)
 
     @classmethod
-    def of(cls, gradients: Any, iterations: Any, epochs: Any, gtol: Any, seconds: Any) -> Self:
+    def of(
+        cls, gradients: Limit, iterations: Limit, epochs: Limit, gtol: Limit, seconds: Limit
+    ) -> Self:
         """Check a user's arguments, in which None stands for no limit."""
         if all(value is None for value in (gradients, iterations, epochs, seconds)):
             gradients = DEFAULT_GRADIENTS
@@ -35,7 +38,7 @@ class Budget:
         if seconds is not None:
             between("max_seconds", seconds, 0, math.inf)
 
-        def limit(name: str, value: Any, least: int) -> int:
+        def limit(name: str, value: Limit, least: int) -> int:
             return UNLIMITED if value is None else min(whole(name, value, least), UNLIMITED)
 
         return cls(

@@ -2,7 +2,6 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import keras
 import numpy as np
@@ -37,7 +36,7 @@ def _linear_part(block: Block) -> tuple[float, float]:
     return value, (8 * (above - below) - (far_above - far_below)) / (12 * step)
 
 
-def _checked_blocks(model: keras.Model) -> tuple[list[Any], list[Block]]:
+def _checked_blocks(model: keras.Model) -> tuple[list[keras.Layer], list[Block]]:
     try:
         leading, blocks = dense_stack(model)
     except NotAStack as error:
@@ -58,11 +57,13 @@ def _checked_blocks(model: keras.Model) -> tuple[list[Any], list[Block]]:
     return leading, blocks
 
 
-def _set(dense: Any, layer: Layer) -> None:
+def _set(dense: keras.layers.Dense, layer: Layer) -> None:
     dense.set_weights(layer[: 1 + dense.use_bias])
 
 
-def _train(blocks: list[Block], layers: list[Layer], x: Any, y: Any, gradients: int) -> list[Layer]:
+def _train(
+    blocks: list[Block], layers: list[Layer], x: np.ndarray, y: np.ndarray, budget: int
+) -> list[Layer]:
     """Train a copy of the first hidden layers under a linear head, and return its weights."""
     dtype = blocks[0].dense.variable_dtype
     copies = [
@@ -73,13 +74,7 @@ def _train(blocks: list[Block], layers: list[Layer], x: Any, y: Any, gradients: 
     network = keras.Sequential([keras.Input(x.shape[1:], dtype=dtype), *copies])
     for dense, layer in zip(copies, layers, strict=True):
         _set(dense, layer)
-    options: dict[str, Any] = {
-        "max_gradients": gradients,
-        "gtol": 0,
-        "jit_compile": True,
-        "progress": False,
-    }
-    fit(network, x, y, "mse", "cg", **options)
+    fit(network, x, y, "mse", "cg", max_gradients=budget, gtol=0, jit_compile=True, progress=False)
     weights = [[*dense.get_weights(), np.zeros(dense.units)] for dense in copies]
     return [(kernel, bias) for kernel, bias, *_ in weights]
 

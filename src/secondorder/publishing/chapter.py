@@ -75,7 +75,7 @@ class Chapter(Page):
             raise KeyError(f"No claim {claim_id!r}. This chapter has {', '.join(verdicts.index)}.")
         return verdicts[claim_id]
 
-    def _doubt(self, text: str, verdicts: Mapping[str, str] | None, provided: bool) -> str:
+    def _check(self, text: str, verdicts: Mapping[str, str] | None, provided: bool) -> str:
         """Check a conclusion. Raise on the book's runs; on others, return a warning or nothing."""
         expected = dict(verdicts or {})
         if unknown := set(expected.values()) - set(VERDICTS):
@@ -86,15 +86,15 @@ class Chapter(Page):
             if (found := self.verdict(claim_id)) != verdict
             and (self.shows_the_books_runs or found != NOT_RUN)
         }
-        reasons = [f'the verdict on {name} is "{found}"' for name, found in changed.items()]
+        reasons = [f'The verdict on {name} is "{found}".' for name, found in changed.items()]
         if not provided and not self.parameters.quick:
-            reasons.append("a condition on the numbers is not met")
+            reasons.append("A condition on the numbers is not met.")
         if not reasons:
             return ""
         if self.shows_the_books_runs:
             start = " ".join(text.split()[:12])
-            raise OutdatedConclusion(f'Rewrite "{start} ...": {" and ".join(reasons)}.')
-        return f"\n\n**These runs do not bear this out:** {' and '.join(reasons)}."
+            raise OutdatedConclusion(f'Rewrite "{start} ...". {" ".join(reasons)}')
+        return f"\n\n**These runs do not bear this out.** {' '.join(reasons)}"
 
     def conclude(
         self, text: str, verdicts: Mapping[str, str] | None = None, *, provided: bool = True
@@ -110,8 +110,8 @@ class Chapter(Page):
             OutdatedConclusion: On the book's runs, if a verdict differs or ``provided`` is false.
         """
         note = f"\n\n*{_OTHER_RUNS}*"
-        doubt = self._doubt(text, verdicts, provided)
-        say(text.strip() + ("" if self.shows_the_books_runs else doubt or note))
+        warning = self._check(text, verdicts, provided)
+        say(text.strip() + ("" if self.shows_the_books_runs else warning or note))
 
     def answer(
         self, text: str, verdicts: Mapping[str, str] | None = None, *, provided: bool = True
@@ -129,7 +129,7 @@ class Chapter(Page):
             status = f"{tally(self.claims)}{self.reduction} {link}"
         if not self.shows_the_books_runs:
             status += f" {_OTHER_RUNS}"
-        say(f"{text.strip()}{self._doubt(text, verdicts, provided)}\n\n{status}")
+        say(f"{text.strip()}{self._check(text, verdicts, provided)}\n\n{status}")
 
     def not_run(self, what: str, **parameters: object) -> None:
         """Say that this build has no runs for something, and how to make them."""

@@ -6,16 +6,15 @@ from collections.abc import Mapping
 import jupytext
 import pandas as pd
 
-from secondorder import paths
 from secondorder.markup import fill
 from secondorder.publishing.catalogue import PUBLISHED_ITEMS
 from secondorder.publishing.execution import parameters_of, source_of, title_of
 from secondorder.publishing.results import Item
 from secondorder.publishing.tally import tally
 from secondorder.report.tables import html_verdicts, item_label
-from secondorder.runs.store import Store
 from secondorder.studies import CHAPTERS, STUDY_OF
 from secondorder.studies.parameters import Parameters
+from secondorder.studies.study import shipped_records
 
 HEADLINE_FIGURE = "figure_4_d"
 
@@ -61,7 +60,7 @@ def costs() -> str:
     rows = ["| Chapter | Shipped runs | Core-hours |", "|---|---|---|"]
     for chapter in CHAPTERS:
         if study := STUDY_OF.get(chapter):
-            records = Store(paths.RECORDED / f"{study}.jsonl").records.values()
+            records = shipped_records(study).values()
             hours = sum(record["provenance"]["cpu_seconds"] for record in records) / 3600
             rows.append(f"| `{chapter}` | {len(records):,} | {hours:.2f} |")
     return "\n".join(rows) + "\n"

@@ -23,8 +23,8 @@ from secondorder.publishing.repository import Repository
 from secondorder.publishing.results import KeptChapter
 from secondorder.report import style
 from secondorder.report.tables import CLAIM_COLUMNS, basis, claim_anchor
-from secondorder.runs.store import Store
 from secondorder.studies import CHAPTERS, STUDY_OF
+from secondorder.studies.study import shipped_records
 
 _LEFT_OUT = "This chapter has not been built here yet. `secondorder build {}` adds it."
 
@@ -75,7 +75,7 @@ def _write_runs(results: Mapping[str, KeptChapter], scripts: Path) -> None:
         if records := result.facts["records"]:
             study, used = STUDY_OF[name], {record["key"] for record in records}
             if result.facts["shows_the_books_runs"]:
-                shipped = Store(paths.RECORDED / f"{study}.jsonl").records
+                shipped = shipped_records(study)
                 records += [r | {"unused": True} for key, r in shipped.items() if key not in used]
             _script(scripts / "runs" / f"{study}.js", "showRecords", [study, records])
             studies[study] = {

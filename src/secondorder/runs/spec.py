@@ -82,7 +82,7 @@ class Spec(ABC):
 
     @property
     def repeatable(self) -> bool:
-        """False where rounding decides the first steps, so that no ``rtol`` holds."""
+        """False where rounding or a clock decides the steps, so that no ``rtol`` holds."""
         return True
 
     def shortened(self) -> "Spec":

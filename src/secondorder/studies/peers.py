@@ -6,13 +6,16 @@ Each stops once its loss reaches ``target`` or its gradients are spent, and repo
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import scipy.optimize
 
 from secondorder.models.dense import Stack, Weights
+
+if TYPE_CHECKING:
+    import keras
 
 Gradient = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
@@ -61,7 +64,7 @@ def numpy_gradient(stack: Stack, like: Weights, x: np.ndarray, y: np.ndarray) ->
     return loss_and_gradient
 
 
-def bridged_gradient(model: Any, like: Weights, x: np.ndarray, y: np.ndarray) -> Gradient:
+def bridged_gradient(model: "keras.Model", like: Weights, x: np.ndarray, y: np.ndarray) -> Gradient:
     """The dissertation's route: copy SciPy's vector into a Keras model, and its gradient back."""
     import tensorflow as tf
 
@@ -89,7 +92,7 @@ def scipy_minimize(
     start: Weights,
     max_gradients: float = np.inf,
     target: float = -np.inf,
-    **options: Any,
+    **options: float,
 ) -> PeerResult:
     """SciPy's "CG" or "L-BFGS-B". Its own stopping tests are off unless ``options`` set them."""
     best = flatten(start)

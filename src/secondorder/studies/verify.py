@@ -119,7 +119,7 @@ def _for_starts(runs: list[Shipped], context: Context, checks: list[Check]) -> l
     sample = []
     for (study, group), run in sorted(groups.items()):
         if not run.spec.repeatable:
-            checks.append(Check("skipped", f"{study}: {group}: rounding decides all its runs"))
+            checks.append(Check("skipped", f"{study}: {group}: none of its runs repeats exactly"))
         elif reason := run.spec.shortened().unavailable(context):
             checks.append(Check("skipped", f"{study}: {group}: {reason}"))
         else:

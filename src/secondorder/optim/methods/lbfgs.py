@@ -17,7 +17,7 @@ from secondorder.optim.methods.interface import Descent, Precondition, Proposal,
 from secondorder.optim.ops import Tensor, count, dot, times_vector, vector_times
 
 
-class _Pairs(NamedTuple):
+class Pairs(NamedTuple):
     steps: Tensor  # a ring buffer, one row a pair
     changes: Tensor
     curvatures: Tensor  # R's diagonal
@@ -28,7 +28,7 @@ class _Pairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LBFGS(Descent[_Pairs]):
+class LBFGS(Descent[Pairs]):
     """Limited-memory BFGS.
 
     Args:
@@ -41,12 +41,12 @@ class LBFGS(Descent[_Pairs]):
     def __post_init__(self) -> None:
         object.__setattr__(self, "memory", whole("memory", self.memory))
 
-    def start(self, gradient: Tensor) -> _Pairs:
+    def start(self, gradient: Tensor) -> Pairs:
         m, n = self.memory, gradient.shape[0]
         blank = [ops.full(gradient, 0, shape) for shape in [(m, n), (m, n), (m,), (m, m)]]
-        return _Pairs._make([*blank, count(0), ops.full(gradient, 0), gradient])
+        return Pairs._make([*blank, count(0), ops.full(gradient, 0), gradient])
 
-    def propose(self, gradient: Tensor, memory: _Pairs, precondition: Precondition) -> Proposal:
+    def propose(self, gradient: Tensor, memory: Pairs, precondition: Precondition) -> Proposal:
         restart, one = ops.equal(memory.curvature, 0), ops.full(gradient, 1)
         change = memory.changes[memory.newest]
         scale = ops.where(restart, one, memory.curvature / dot(change, precondition(change)))
@@ -58,17 +58,17 @@ class LBFGS(Descent[_Pairs]):
         slope = dot(gradient, direction)
         return Proposal(direction, slope, step, restart, memory._replace(direction=direction))
 
-    def learn(self, memory: _Pairs, gradient: Tensor, result: SearchResult) -> _Pairs:
+    def learn(self, memory: Pairs, gradient: Tensor, result: SearchResult) -> Pairs:
         step, change = result.step * memory.direction, result.gradient - gradient
         curvature = dot(step, change)
 
-        def remember() -> _Pairs:
+        def remember() -> Pairs:
             row = (memory.newest + 1) % self.memory
             new = ops.one_hot(gradient, row, self.memory)
             old = 1 - new
             inverse = memory.inverse * old * old[:, None]
             column = (new - times_vector(inverse, times_vector(memory.steps, change))) / curvature
-            return _Pairs(
+            return Pairs(
                 ops.with_row(memory.steps, row, step),
                 ops.with_row(memory.changes, row, change),
                 old * memory.curvatures + new * curvature,
@@ -78,7 +78,7 @@ class LBFGS(Descent[_Pairs]):
                 memory.direction,
             )
 
-        def skip() -> _Pairs:
+        def skip() -> Pairs:
             """After a failed search, forget the other pairs too."""
             blank = ops.full(gradient, 0, (self.memory, self.memory)), ops.full(gradient, 0)
             kept = memory.inverse, memory.curvature

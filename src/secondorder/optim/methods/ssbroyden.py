@@ -12,13 +12,14 @@ also makes the first iterations, while the curvature still changes too fast to b
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from secondorder.optim.checks import whole
 from secondorder.optim.linesearch.interface import SearchResult
 from secondorder.optim.methods.interface import Descent, Precondition, Proposal
+from secondorder.optim.methods.lbfgs import Pairs
 from secondorder.optim.methods.plbfgs import PLBFGS
 from secondorder.optim.ops import Tensor
 
@@ -92,7 +93,7 @@ def self_scaling(b: float, h: float, size: int) -> tuple[float, float]:
 
 
 class _WarmingUp(NamedTuple):
-    pairs: Any  # the memory of L-BFGS
+    pairs: Pairs
     iterations: int
 
 
@@ -172,7 +173,7 @@ class SSBroyden(Descent[_WarmingUp | _Dense]):
         return _Dense(inverse, inverse.update(direction, result.step, old, new), decrease)
 
 
-def _first_inverse(pairs: Any, precondition: Precondition) -> InverseHessian:
+def _first_inverse(pairs: Pairs, precondition: Precondition) -> InverseHessian:
     """The preconditioner as a matrix, scaled to the last step's curvature as L-BFGS scales it."""
     change = pairs.changes[pairs.newest]
     matrix = np.eye(len(change))

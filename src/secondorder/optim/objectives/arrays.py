@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -18,9 +18,10 @@ PRECISIONS = ("float32", "float64")
 MOST_BATCHES, MOST_BYTES = 5_000, 2 * 10**9  # of a Dataset whose length is unknown
 _BATCHES = "A Dataset must yield batches of (x, y), whose rows all have one shape."
 Arrays = ArrayLike | Sequence[ArrayLike] | Mapping[str, ArrayLike]
+ClassWeight = Mapping[int, float]
 
 
-def as_array(name: str, value: Any) -> np.ndarray:
+def as_array(name: str, value: Nested) -> np.ndarray:
     """Return a non-empty, finite, numeric array, or raise with the first offending position."""
     if value is None:
         raise ValueError(f"{name} is None: pass an array.")
@@ -47,7 +48,7 @@ def as_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def as_arrays(name: str, value: Any) -> Nested:
+def as_arrays(name: str, value: Nested) -> Nested:
     """Like ``as_array``, for one array or for the list or dict of a many-input or -output model."""
     if isinstance(value, Mapping):
         return {key: as_array(f"{name}[{key!r}]", item) for key, item in value.items()}
@@ -96,7 +97,11 @@ class Examples(NamedTuple):
 
 
 def weighted_examples(
-    model: keras.Model, x: Nested, y: Nested, sample_weight: Any = None, class_weight: Any = None
+    model: keras.Model,
+    x: Nested,
+    y: Nested,
+    sample_weight: Nested = None,
+    class_weight: ClassWeight | None = None,
 ) -> Examples:
     if isinstance(x, tf.data.Dataset):
         if y is not None or sample_weight is not None:
@@ -157,7 +162,7 @@ def _read(dataset: tf.data.Dataset) -> tuple[Nested, ...]:
     return first
 
 
-def _by_class(y: Nested, class_weight: Any) -> np.ndarray:
+def _by_class(y: Nested, class_weight: ClassWeight) -> np.ndarray:
     """Each row's weight. As in Keras, a class without an entry weighs 1."""
     if not isinstance(y, np.ndarray):
         raise ValueError("class_weight needs a model with one output. Use sample_weight.")
@@ -176,7 +181,11 @@ def _by_class(y: Nested, class_weight: Any) -> np.ndarray:
 
 
 def split_examples(
-    model: keras.Model, given: Examples, class_weight: Any, validation_data: Any, share: Any
+    model: keras.Model,
+    given: Examples,
+    class_weight: ClassWeight | None,
+    validation_data: Nested,
+    share: float,
 ) -> tuple[Examples, Examples | None]:
     """The training and the validation rows. As in Keras, a ``share`` takes the last rows."""
     if share:

@@ -6,7 +6,6 @@ arithmetic. Whatever is not recognised here exactly goes through TensorFlow.
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
-from typing import Any
 
 import keras
 import numpy as np
@@ -20,7 +19,7 @@ from secondorder.optim.objectives.stack import NotAStack, dense_stack
 Array = np.ndarray
 _LINEAR, _SIGMOID = keras.activations.linear, keras.activations.sigmoid
 # Each activation, which may overwrite its argument, and its derivative in terms of its value.
-ACTIVATIONS: dict[Any, tuple[Callable[[Array], Array], Callable[[Array], Any]]] = {
+ACTIVATIONS: dict[object, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     _LINEAR: (lambda z: z, np.ones_like),
     _SIGMOID: (lambda z: expit(z, out=z), lambda a: a - a * a),
     keras.activations.tanh: (lambda z: np.tanh(z, out=z), lambda a: 1 - a * a),
@@ -38,7 +37,7 @@ class Backprop:
     """The loss of a stack of Dense layers, as a function of its weights in one vector."""
 
     def __init__(
-        self, layers: list[keras.layers.Dense], loss: Loss, x: Array, y: Array, weights: Any
+        self, layers: list[keras.layers.Dense], loss: Loss, x: Array, y: Array, weights: Array | int
     ) -> None:
         self.x, self.y, self.dtype = x, y, x.dtype
         self.activations = [layer.activation for layer in layers]
@@ -71,7 +70,11 @@ class Backprop:
         return kernels, inputs, z
 
     def _backward(
-        self, kernels: list[Array], inputs: list[Array], signal: Array, kept: Any = None
+        self,
+        kernels: list[Array],
+        inputs: list[Array],
+        signal: Array,
+        kept: list[Array] | None = None,
     ) -> Array:
         """The gradient. Each layer's signal is appended to ``kept``, if that is a list."""
         gradient = np.empty(self.bounds[-1][1], self.dtype)
@@ -135,7 +138,9 @@ class Backprop:
         output = ACTIVATIONS[self.activations[-1]][0](self._forward(w)[2])
         return [(np.sqrt(self.share) * (output - self.y)).ravel("F")]
 
-    def pullback(self, w: Array, factors: Array) -> tuple[Array, dict[Any, Any]]:
+    def pullback(
+        self, w: Array, factors: Array
+    ) -> tuple[Array, dict[tuple[int, int], tuple[Array, ...]]]:
         """The gradient of ``factors`` times the residuals, and the uses of the weights."""
         kernels, inputs, z = self._forward(w)
         activate, slope = ACTIVATIONS[self.activations[-1]]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -27,7 +26,7 @@ TARGET_RANGES = {
 class Loss:
     """One output's loss. Calling a Keras loss object would round through its own dtype."""
 
-    def __init__(self, loss: Any) -> None:
+    def __init__(self, loss: OneLoss) -> None:
         try:
             found = keras.losses.get(loss)
         except (TypeError, ValueError):
@@ -197,11 +196,11 @@ def logits_behind(output: Tensor) -> Tensor | None:
 class Criterion:
     """The losses of a model's outputs, and their factors. Each is one for all, a list or a dict."""
 
-    losses: Any
-    factors: Any = 1.0
+    losses: Nested
+    factors: Nested = 1.0
 
     @classmethod
-    def of(cls, loss: Losses, factors: Any = None) -> "Criterion":
+    def of(cls, loss: Losses, factors: Nested = None) -> "Criterion":
         return cls(tf.nest.map_structure(Loss, loss), 1.0 if factors is None else factors)
 
     def match(
@@ -211,7 +210,7 @@ class Criterion:
         names = sorted(outputs) if isinstance(outputs, Mapping) else list(names or [])
         flat = tf.nest.flatten(outputs)
 
-        def ordered(what: str, value: Any, shared: bool = True) -> list[Any]:
+        def ordered(what: str, value: Nested, shared: bool = True) -> list[Nested]:
             if isinstance(value, Mapping):
                 if sorted(value) != sorted(names):
                     raise ValueError(

@@ -8,13 +8,13 @@ the recursion of Botev, Ritter and Barber's KFRA (2017).
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 import tensorflow as tf
 
 from secondorder.optim import ops
-from secondorder.optim.objectives.function import Objective
+from secondorder.optim.objectives.function import Objective, Parts
 from secondorder.optim.objectives.network import floatx
 from secondorder.optim.objectives.stack import NotAStack, dense_stack
 from secondorder.optim.objectives.supervised import Data, ModelObjective, sum_over_chunks
@@ -110,7 +110,7 @@ class DenseFactors:
             kernels = [block.dense.kernel.value for block in self.blocks]
         return self._invert(names, sums, kernels)
 
-    def _invert(self, names: list[Name], sums: dict[str, Any], kernels: list[Any]) -> list[Tensor]:
+    def _invert(self, names: list[Name], sums: dict[str, Tensor], kernels: Parts) -> list[Tensor]:
         responses: dict[int, Tensor] = {}
         for i in reversed(range(len(self.blocks) - 1 if names != self._once else 0)):
             above = kernels[i + 1]

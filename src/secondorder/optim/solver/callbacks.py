@@ -1,7 +1,7 @@
 """The user's callbacks. For those of Keras, an iteration is an epoch of one batch."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -47,7 +47,7 @@ class KerasCallbacks:
             callbacks, add_history=True, model=objective.model, verbose=0, epochs=steps, steps=1
         ).callbacks
 
-    def notify(self, hook: str, *arguments: Any) -> None:
+    def notify(self, hook: str, *arguments: object) -> None:
         """Call each directly: CallbackList's threads cost more than a small gradient."""
         for callback in self.callbacks:
             getattr(callback, hook)(*arguments)

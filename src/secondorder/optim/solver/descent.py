@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from secondorder.optim import ops
 from secondorder.optim.linesearch.interface import Line, LineSearch, SearchBudget, SearchResult
 from secondorder.optim.methods.interface import Descent, unit_step
-from secondorder.optim.objectives.function import Objective
+from secondorder.optim.objectives.function import Nested, Objective
 from secondorder.optim.ops import Tensor, count
-from secondorder.optim.preconditioners.kronecker import Kronecker
+from secondorder.optim.preconditioners.kronecker import Factors, Kronecker
 from secondorder.optim.result import Stop
 from secondorder.optim.solver.engine import Engine
 from secondorder.optim.solver.loop import Limits, Loop, State, first_reason
@@ -20,13 +20,13 @@ PATIENCE = 100
 
 
 class _Memory(NamedTuple):
-    method: Any  # the method's own memory
+    method: Nested  # the method's own memory
     lowest_loss: Tensor
     flattest: Tensor
     idle: Tensor
 
 
-def _with_own_data(function: Callable[[Tensor], Any]) -> Callable[[Tensor, Any], Any]:
+def _with_own_data(function: Callable[[Tensor], Nested]) -> Callable[[Tensor, Nested], Nested]:
     return lambda x, data: function(x)
 
 
@@ -50,7 +50,7 @@ class DescentLoop(Loop):
             for name, function in functions.items()
         )
 
-    def begin(self, x: Tensor, data: Any) -> tuple[Any, Tensor, Any, Any, int]:
+    def begin(self, x: Tensor, data: Nested) -> tuple[Tensor, Tensor, Tensor, _Memory, int]:
         loss, gradient = self.gradient(x, data)
         steepest = ops.full(loss, float(ops.finfo(loss).min))
         memory = _Memory(self.method.start(gradient), loss, steepest, count(0))
@@ -68,7 +68,7 @@ class DescentLoop(Loop):
         )
         return self.search.search(line, first_step, left, self.method.slope_rtol)
 
-    def iterate(self, state: State, data: Any, factors: Any, limits: Limits) -> State:
+    def iterate(self, state: State, data: Nested, factors: Factors, limits: Limits) -> State:
         memory = state.memory
 
         def precondition(gradient: Tensor) -> Tensor:

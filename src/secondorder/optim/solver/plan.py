@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 
@@ -58,7 +58,7 @@ class Plan:
         self.budget, self.jit_compile = budget, jit_compile
         self.callback, self.progress = callback, progress
 
-    def _choose_method(self, objective: Objective) -> Any:
+    def _choose_method(self, objective: Objective) -> MethodLike | LevenbergMarquardt:
         if not objective.is_random:
             if self.method == LM:
                 return LevenbergMarquardt(objective)
@@ -122,7 +122,7 @@ def _method(method: MethodLike) -> MethodLike | None:
     return method
 
 
-def _search(line_search: Any) -> LineSearch | None:
+def _search(line_search: str | LineSearch | None) -> LineSearch | None:
     if isinstance(line_search, str):
         line_search = SEARCHES.get(line_search.lower(), line_search)
     if isinstance(line_search, type) or not isinstance(line_search, LineSearch | None):

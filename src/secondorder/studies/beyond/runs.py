@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic.dataclasses import dataclass
 
+from secondorder import Result
 from secondorder.runs.spec import Context, Outcome, Spec, data_hash
 from secondorder.studies import peers, teachers, training
 from secondorder.studies.beyond import tasks
@@ -113,7 +114,7 @@ class Race(Spec):
     def _enter_ours(self, method: Method, problem: Problem, target: float, clock: Clock) -> Entry:
         from secondorder.optim.objectives import cache
 
-        def call(**options: Any) -> tuple[Any, float]:
+        def call(**options: Any) -> tuple[Result, float]:
             options |= {"method": str(method), "max_gradients": self.budget}
             return _timed(clock, problem.train, problem.build(), **options)
 
@@ -200,23 +201,13 @@ class AdamRun(Spec):
         )
 
     def run(self, context: Context) -> Outcome:
-        import keras
-
         x, y, _, _ = teachers.problem(self.network, self.seed)
         model = training.model_for(teachers.network(self.network), "float64")
         model.set_weights(teachers.random_start(self.network, self.seed))
-        adam = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(self.rate, self.budget))
+        adam = training.first_order("adam", self.rate, self.budget)
         wall, cpu = time.perf_counter(), time.process_time()
-        result = training.fit(
-            model,
-            x,
-            y,
-            "mse",
-            adam,
-            max_gradients=self.budget,
-            max_iterations=self.max_iterations,
-            gtol=0,
-        )
+        limits = {"max_gradients": self.budget, "max_iterations": self.max_iterations}
+        result = training.fit(model, x, y, "mse", adam, gtol=0, **limits)
         # These runs are not side by side with the others, so they count CPU time.
         busy = (time.process_time() - cpu) / (time.perf_counter() - wall)
         history = result.history.assign(seconds=result.history["seconds"] * busy)
