@@ -186,6 +186,31 @@ def test_numbers_with_two_readings_follow_the_file_or_are_refused(load):
     assert_same(load(german.replace("\n1,", "\n1.")), clean, close=True)
 
 
+def test_points_that_may_group_digits_are_refused_in_every_format(load):
+    plain = FRAME.assign(size=range(980, 1100, 2), Größe=FRAME["rooms"] ** 2)
+    written = plain.assign(size=[f"{n:_}".replace("_", ".") for n in plain["size"]])
+    for content in (written.to_csv(), binary(written.to_parquet), sheets(Houses=written)):
+        with pytest.raises(TableError, match="'size' holds '1.000' in row 1[12]. Pass --decimal"):
+            load(content)
+        assert_same(load(content, decimal="comma"), load(plain.to_csv()))
+    phones = plain.assign(size=plain["size"].map("{:,}".format), phone="555.123.4567")
+    assert_same(load(phones.to_csv()), load(plain.to_csv()))
+
+
+def test_powers_of_ten_are_no_run_of_digits(load):
+    assert load(column(["10²", "10³", "10⁶"] * 12), "y").classes == ["10²", "10³", "10⁶"]
+
+
+def test_many_short_rows_are_refused_and_a_few_are_left_out(load):
+    def trimmed(count):
+        marks = ["" if n < count else "ab"[n % 2] for n in range(60)]
+        return FRAME.assign(mark=marks).to_csv(index=False).replace(",\n", "\n")
+
+    assert rows(load(trimmed(2))) == 58
+    with pytest.raises(TableError, match="32 rows have fewer cells than the header, first row 2"):
+        load(trimmed(32))
+
+
 def test_labels_mean_classification(load):
     assert sorted(load(SAVED["windows"], "town").classes) == sorted(set(FRAME["town"]))
     assert not load(CLEAN, "rooms").classes
@@ -294,6 +319,7 @@ def test_many_gaps_do_not_turn_numbers_into_labels(load, gap):
         (["Café", "Café", "Cafe\u0301", "big  bar", "big bar", "big bar"], ["Café", "big bar"]),
         (["AA", "Aa", "aa"], None),
         (["+", "-"], None),
+        (["++", "+", "o", "-", "--"], None),
         (["2", "3", "4", "5more"], None),
         (["1", "2", "3", "4+"], None),
         (["Q1", "Q2", "Q3"], None),
@@ -408,6 +434,8 @@ def test_class_codes_get_a_hint_and_a_flag(load):
     assert sorted(load(codes, "y", task="classification").classes, key=int) == [
         str(n) for n in range(12)
     ]
+    one_hot = binary(np.savez, x=np.arange(30), y=np.tile(np.eye(3), (10, 1)))
+    assert "--task" not in said(load(one_hot, "y", "data.npz"))  # which takes a single column
 
 
 @pytest.mark.parametrize(
@@ -566,6 +594,10 @@ def test_a_zipped_csv_is_called_that(load):
         ("{}", "<5"),
         ("{}", "about 12"),
         ("{}", "free"),
+        ("{}", "15 ft"),
+        ("0.{}", "15¢"),
+        ("{}", "15²"),
+        ("{}.5", "15.5¹"),
     ],
 )
 def test_a_cell_that_is_not_like_the_other_numbers_is_refused(load, usual, odd, target):

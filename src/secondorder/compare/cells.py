@@ -16,7 +16,7 @@ from secondorder.compare.table import TableError, plain, relabel
 _GAP = re.compile(r"|[?.\-–—]+|#N/A|#[A-Z/0]+[!?]|N[./]?A\.?|n[./]?a\.?|NaN|nan|NULL|null|<NA>")
 # These are gaps among many numbers, and labels elsewhere.
 _GAP_OR_WORD = re.compile(rf"(?i){_GAP.pattern}|none|unknown|missing|k\. ?a\.|[+-]?inf(inity)?")
-_MONEY = re.compile(r"(?i)(kr|rs|rp|rm|fr|zł|kč|ft|lei|лв|руб|грн|円|元|원|euro|[a-z]{1,2}\$)\.?")
+_MONEY = re.compile(r"(Ft|(?i:kr|rs|rp|rm|fr|zł|kč|lei|лв|руб|грн|円|元|원|euro|[a-z]{1,2}\$))\.?")
 # Among these, letter case is a slip of the finger. Among "a" and "A" it may be the point.
 _SHORT_ANSWERS = {"y", "n", "no", "ja", "si", "ok", "m", "f", "t"}
 # These mark a gap, unless other labels look like them, as "EU", "Mg" and "ca" do.
@@ -42,7 +42,7 @@ def _is_code(cell: str) -> bool:
 
 @functools.lru_cache(maxsize=1000)
 def _is_money(unit: str) -> bool:
-    sign = len(unit) == 1 and unicodedata.category(unit) == "Sc"
+    sign = len(unit) == 1 and unicodedata.category(unit) == "Sc" and unit != "¢"
     return sign or bool(_MONEY.fullmatch(unit)) or unit in list_currencies()
 
 
@@ -60,7 +60,8 @@ def _amount(cell: str, mark: str) -> tuple[float, str]:
     """A cell's number, or NaN, and the unit beside it."""
     if mark == "." and _PLAIN.fullmatch(cell):  # Most cells are, and this is quicker.
         return float(cell), ""
-    cell = unicodedata.normalize("NFKC", cell)
+    # Normalising lowers a raised digit, which would turn 10³ into 103 and a footnote into a digit.
+    cell = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?=[¹²³⁰-⁹₀-₉])", "^", cell))
     if len(cell) > 100 or not (parts := _AMOUNT[mark].fullmatch(cell)):
         # A spreadsheet's accounting format writes zero as "$ -".
         return 0 if "-" in cell and _is_money(cell.strip(" -")) else math.nan, ""
@@ -101,11 +102,14 @@ class TableColumn:
     """A column's cells, and the number in each cell that has one.
 
     ``mark`` is the decimal mark for a column whose own cells leave it open, and ``missing`` holds
-    what the user declared to be gaps.
+    what the user declared to be gaps. ``commas_group`` is that of the ``Table``.
     """
 
-    def __init__(self, cells: pd.Series, mark: str | None, missing: tuple[str, ...]) -> None:
+    def __init__(
+        self, cells: pd.Series, mark: str | None, missing: tuple[str, ...], commas_group: bool
+    ) -> None:
         self._cells, self._missing, self.mostly_numbers = cells, missing, True
+        self._unclear = r"\d\.\d" if commas_group else r"\d[.,]\d"
         if cells.dtype == "category":
             different = cells.cat.categories.tolist()
             mark = decimal_mark(different) or mark
@@ -144,7 +148,7 @@ class TableColumn:
                 f"pass --missing {odd[0]!r:.60} if it marks a gap, or {other}."
             )
             raise refusal(cells, odd[0], reason)
-        unclear = (cell for cell in found if re.search(r"\d[.,]\d", cell))
+        unclear = (cell for cell in found if re.search(self._unclear, cell))
         if not self._mark and not all("." in c for c in found) and (cell := next(unclear, "")):
             raise refusal(cells, cell, "Pass --decimal point or --decimal comma to read it.")
         return not (few and named and named != "%" and not _is_money(named))  # as "36 months"
@@ -160,7 +164,7 @@ class TableColumn:
                 reason = f"Pass --missing {cell} if that marks a gap, or else --keep the column."
                 raise refusal(cells, cell, reason)
         usual: dict[str, str] = {}
-        spelling = dict.fromkeys(gaps - {"-"} if "+" in found else gaps, "")
+        spelling = dict.fromkeys(gaps - {"-", "--", "---"} if "+" in found else gaps, "")
         for cell in found:
             key = cell if _is_code(cell) else re.sub(r"\.0?$", "", plain(cell))  # as 1.0 and "Yes."
             spelling.setdefault(cell, usual.setdefault(key, cell))

@@ -64,4 +64,4 @@ def read_text(raw: bytes, given: Parameters, notes: list[str]) -> Table:
     # R quotes its row names. Without quotes, a surplus cell may be half of a decimal number.
     row_names = delimiter != "," or "\n" + quote in sample
     found = below_header(_rows(text, delimiter, quote), given, notes, row_names)
-    return found._replace(decimal="." if delimiter == "," else None)
+    return found._replace(commas_group=delimiter == ",")

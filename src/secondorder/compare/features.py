@@ -83,8 +83,8 @@ def _read(table: Table, given: Parameters, notes: list[str]) -> tuple[pd.DataFra
         notes.append(f"Left out as asked: {listed(dropped)}.")
     cells = table.cells.drop(columns=dropped)
     sample = cells.iloc[:500].select_dtypes(exclude="number").to_numpy().ravel()
-    mark = given.decimal or decimal_mark(sample) or table.decimal
-    columns = {name: TableColumn(cells[name], mark, given.missing) for name in cells}
+    mark = given.decimal or decimal_mark(sample)
+    columns = {n: TableColumn(cells[n], mark, given.missing, table.commas_group) for n in cells}
     amounts = {name: column.numbers for name, column in columns.items() if column.mostly_numbers}
     if summaries := checks.summary_rows(table.cells, pd.DataFrame(amounts, cells.index)):
         notes.append(f"Summary rows are left out: {len(summaries)}, from row {summaries[0]} on.")
@@ -178,7 +178,8 @@ def _prepare(table: Table, given: Parameters, notes: list[str]) -> Prepared:
         y, spread, classes = target.cat.codes.to_numpy(int), np.ones(1), list(target.cat.categories)
     else:
         (y, spread), classes = _encode(targets, train), []
-        if not given.task and are_categories(target.nunique(), len(y)) and not (target % 1).any():
+        are_codes = are_categories(target.nunique(), len(y)) and not (target % 1).any()
+        if are_codes and not given.task and targets.shape[1] == 1:
             notes.append("If the target's few numbers are classes, pass --task classification.")
     x = _encode(inputs, train)[0]
     parts = {part: (x[chosen], y[chosen]) for part, chosen in rows.items()}

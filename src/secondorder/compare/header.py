@@ -12,7 +12,7 @@ from secondorder.compare.cells import least_inputs
 from secondorder.compare.grid import Parameters
 from secondorder.compare.table import MAX_INPUTS, MAX_ROWS, Table, TableError, check_limit, plain
 
-HEADER_WITHIN = 50  # rows
+HEADER_WITHIN, MOST_SHORT_ROWS = 50, 10  # rows
 _FIGURES = re.compile(r"\W*\d[\d\W]*(?:[eE][+-]?\d+)?\s*")
 
 
@@ -81,6 +81,12 @@ def below_header(
     skipped, last = {line for line, _ in top[:above]}, max(i for i, n in enumerate(names) if n)
     if [any(shape(cells)) for cells in islice(body.values(), 3)] == [False, True, True]:
         skipped.add(min(body))  # a row of units
+    short = [line for line, cells in body.items() if len(cells) <= last and any(shape(cells))]
+    if len(short) > MOST_SHORT_ROWS:  # Some programs write no empty cell at the end of a row.
+        raise TableError(
+            f"{len(short):,} rows have fewer cells than the header, first row {short[0]}. Open it "
+            "in a spreadsheet, check the columns, and save it as .xlsx."
+        )
     for line, cells in body.items():
         if any(cells[len(names) :]):
             raise TableError(

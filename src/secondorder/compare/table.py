@@ -20,7 +20,7 @@ class TableError(ValueError):
 class Table(NamedTuple):
     cells: pd.DataFrame  # numbers, or categories of unread text, indexed by the file's row numbers
     targets: list[str]
-    decimal: str | None = None  # the decimal mark, where the file's format implies one
+    commas_group: bool = False  # whether the format says that 1,234 is a whole number
 
 
 def plain(text: str) -> str:
@@ -58,7 +58,7 @@ def from_frame(frame: pd.DataFrame, *targets: str) -> Table:
         if column.dtype.kind not in "iuf":
             frame[name] = relabel(column.astype(object).fillna("").map(str), str.strip)
     frame.index += 1
-    return Table(frame, [find(target, list(frame)) for target in targets], ".")
+    return Table(frame, [find(target, list(frame)) for target in targets], commas_group=True)
 
 
 def check_limit(count: float, limit: int, what: str) -> None:
