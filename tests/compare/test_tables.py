@@ -375,6 +375,18 @@ def test_an_unquoted_decimal_comma_is_no_row_name(load):
         load("id,y\n" + "".join(f"{n},{n % 7},5\n" for n in range(30)), "y")
 
 
+def test_a_measurement_is_no_row_name(load):
+    with pytest.raises(TableError, match="Row 2 has 3 cells"):
+        load("x;y\n" + "".join(f"{n},5;{n % 7};{n % 5}\n" for n in range(30)), "y")
+
+
+def test_an_unquoted_comma_is_found_before_an_empty_last_column(load):
+    lines = [f"{n * 40:,},{n % 7},{'late' * (n == 3)}\n" for n in range(30)]
+    with pytest.raises(TableError, match="Row 27 has 4 cells and the header 3"):
+        load("x,y,remark\n" + "".join(lines), "y")
+    assert_same(load(CLEAN.replace("\n", ",\n").replace(",\n", "\n", 9)), load(CLEAN))
+
+
 @pytest.mark.parametrize(
     "encoding, labels",
     [

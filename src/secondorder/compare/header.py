@@ -14,6 +14,7 @@ from secondorder.compare.table import MAX_INPUTS, MAX_ROWS, Table, TableError, c
 
 HEADER_WITHIN, MOST_SHORT_ROWS = 50, 10  # rows
 _FIGURES = re.compile(r"\W*\d[\d\W]*(?:[eE][+-]?\d+)?\s*")
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
 class Row(NamedTuple):
@@ -55,6 +56,24 @@ def _header(top: list[Row], target: str) -> Row:
     return row
 
 
+def _check_lengths(body: dict[int, tuple[str, ...]], least: int, most: int) -> None:
+    """Refuse a row whose cells may have slipped to the right, and many rows that end early."""
+    # An unquoted 1,200 can push an empty last cell out, which looks like a trailing delimiter.
+    ends_empty = any(len(c) == most and not c[-1] and any(shape(c)) for c in body.values())
+    for line, cells in body.items():
+        if len(cells) > most and any(cells[most - 1 if ends_empty else most :]):
+            raise TableError(
+                f"Row {line} has {len(cells)} cells and the header {most}. Put quotes around "
+                "cells that hold the delimiter."
+            )
+    short = [line for line, cells in body.items() if len(cells) < least and any(shape(cells))]
+    if len(short) > MOST_SHORT_ROWS:  # Some programs write no empty cell at the end of a row.
+        raise TableError(
+            f"{len(short):,} rows have fewer cells than the header, first row {short[0]}. Open it "
+            "in a spreadsheet, check the columns, and save it as .xlsx."
+        )
+
+
 def below_header(
     rows: Iterator[Row], given: Parameters, notes: list[str], row_names: bool = False
 ) -> Table:
@@ -71,7 +90,8 @@ def below_header(
     if names[0] == "#" and all(len(cells) < len(names) for cells in body.values()):
         names = names[1:]  # NumPy writes the header as a comment.
     labels = {cells[0] for cells in body.values() if row_names and len(cells) == len(names) + 1}
-    if len(labels) == len(body) and any(cells[-1] for cells in body.values()):
+    are_names = len(labels) == len(body) and not any(map(_FRACTION.fullmatch, labels))
+    if are_names and any(cells[-1] for cells in body.values()):
         names = ["", *names]
     # Reading every cell takes seconds, so a sample refuses most tables that have too many labels.
     sample = zip_longest(*list(body.values())[:: len(body) // 2000 + 1], fillvalue="")
@@ -81,18 +101,8 @@ def below_header(
     skipped, last = {line for line, _ in top[:above]}, max(i for i, n in enumerate(names) if n)
     if [any(shape(cells)) for cells in islice(body.values(), 3)] == [False, True, True]:
         skipped.add(min(body))  # a row of units
-    short = [line for line, cells in body.items() if len(cells) <= last and any(shape(cells))]
-    if len(short) > MOST_SHORT_ROWS:  # Some programs write no empty cell at the end of a row.
-        raise TableError(
-            f"{len(short):,} rows have fewer cells than the header, first row {short[0]}. Open it "
-            "in a spreadsheet, check the columns, and save it as .xlsx."
-        )
+    _check_lengths(body, last + 1, len(names))
     for line, cells in body.items():
-        if any(cells[len(names) :]):
-            raise TableError(
-                f"Row {line} has {len(cells)} cells and the header {len(names)}. Put quotes around "
-                "cells that hold the delimiter."
-            )
         is_remark = not all(cells) and sum(map(bool, cells)) == 1 and not any(shape(cells))
         if is_remark or len(cells) <= last or cells == header.cells:
             skipped.add(line)
@@ -103,13 +113,13 @@ def below_header(
         )
     if not (lines := sorted(body.keys() - skipped)):
         raise TableError("It has no complete row below its header.")
-    grid = pd.DataFrame([body[line] for line in lines], lines, dtype=object)
+    grid, index = zip_longest(*(body[line] for line in lines), fillvalue=""), pd.Index(lines)
     columns: dict[str, pd.Series] = {}
-    for name, (_, column) in zip(names, grid.items(), strict=False):
+    for name, column in zip(names, grid, strict=False):
         while name in columns:
             name += " (again)"
         if name:
-            columns[name] = table.relabel(column, str.strip)
-        elif column.any():
+            columns[name] = table.relabel(pd.Series(column, index, object), str.strip)
+        elif any(column):
             notes.append("A column without a name is left out.")
     return Table(pd.DataFrame(columns), [target])
