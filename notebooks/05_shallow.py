@@ -41,8 +41,8 @@ chapter = Chapter("shallow", globals())
 chapter.answer(
     """**In the networks that we have trained, the layers do about as well side by side as in a
     stack, and better where the stack overfits.** With one filter the two end level on CIFAR-10,
-    while on MNIST each leads at some depths. With more filters, on one seed, the stack usually fits
-    the training images better and new images worse, as the dissertation reports.""",
+    while on MNIST each leads at some depths. With more filters the stack usually fits the training
+    images better and new images worse, as the dissertation reports.""",
     {"5.a": "partly", "5.b": "partly", "5.c": "holds"},
 )
 
@@ -372,33 +372,36 @@ show("figure_5_5", "ratio", "ratio of layers to filters C/F", "Loss over C/F, wi
 by_ratio = tables.whole_panels(chapter.runs["ratio"], "ratio")
 if len(traded := select(by_ratio, dataset="cifar10")):
     both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
-    few, lowest = both.loc[[2, 4]], traded.loc[traded["val_loss"].idxmin()]
+    few, lowest = both.loc[[2, 4]], traded.groupby(["layout", "depth"])["val_loss"].mean().idxmin()
     chapter.conclude(
         f"""On CIFAR-10 our curves have the shape that the text describes. With two or four layers,
         the parallel layout's training loss is about {few["train_loss"].mean() - 1:.0%} above the
-        stack's. Yet from 2 layers to 16 its validation loss is always the lower one, by up to
-        {1 - both["val_loss"].min():.0%}. The validation loss does not rise all the way, though. The
-        widest network has more parameters than its images support, and the lowest loss belongs to
-        two parallel layers of 16 filters.""",
+        stack's. Yet its validation loss is {1 - both["val_loss"].min():.0%} lower with two layers,
+        and about level with more. The validation loss does not rise all the way, though. The widest
+        network has more parameters than its images support, and the lowest loss belongs to two
+        parallel layers of 16 filters.""",
         provided=few["train_loss"].between(1.25, 1.35).all()
-        and (both.loc[2:16, "val_loss"] < 1).all()
-        and (lowest["layout"], lowest["depth"]) == ("parallel", 2),
+        and both["val_loss"].idxmin() == 2
+        and both.loc[4:, "val_loss"].between(0.95, 1.05).all()
+        and lowest == ("parallel", 2),
     )
 
 # %% tags=["hide-input"]
 if len(traded := select(by_ratio, dataset="mnist")):
     both = tables.pairs(traded).groupby("depth")[list(tables.LOSSES)].mean()
+    leads = tables.pairs(traded).query("depth in (2, 8, 16, 32)")["val_loss"] < 1
     deep = select(traded, layout="sequential", depth=16)
-    jump = (deep["train_loss"] / deep["running_loss"]).mean()
+    jumps = deep["train_loss"] / deep["running_loss"]
     chapter.conclude(
         f"""On MNIST the wide networks learn their training images by heart, so the training loss
         rises by orders of magnitude from left to right. The validation loss hardly follows, and in
-        the parallel layout it shows no trend at all. That layout again tends to do better on new
-        images, and with 16 layers it has only {both.loc[16, "val_loss"]:.0%} of the stack's loss.
-        Some of that lead is chance. This is the stack of two filters that stopped at a bad moment,
-        with {jump:.1f} times its mean training loss of the last epoch.""",
-        {"5.d": "partly"},
-        provided=both["val_loss"].idxmin() == 16 and (both["val_loss"] < 1).sum() >= 4 and jump > 2,
+        the parallel layout it shows no clear trend. Here the layouts do not tie. With two layers,
+        and from eight on, the parallel one does better on new images on every seed. With 16 it has
+        only {both.loc[16, "val_loss"]:.0%} of the stack's loss. Some of that lead may come from
+        where an epoch ends, because on every seed that stack stops with at least {jumps.min():.1f}
+        times its mean training loss of the last epoch.""",
+        {"5.a": "partly", "5.d": "partly"},
+        provided=both["val_loss"].idxmin() == 16 and leads.all() and jumps.min() > 2,
     )
 
 # %% [markdown]

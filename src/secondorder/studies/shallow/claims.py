@@ -77,8 +77,9 @@ def _layout_ratio(runs: pd.DataFrame, column: str) -> Estimate:
     shown_in=("figure_5_3", "figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="With one filter on CIFAR-10, three seeds confirm a tie. The other panels give "
-    "ratios from {min:.2f} to {max:.2f}, on too few seeds to decide.",
+    evidence="On CIFAR-10, three seeds confirm a tie in Figures 5.3 and 5.5. On MNIST it fails in "
+    "Figure 5.5, where the parallel layout has only {max[Figure 5.5][MNIST]:.0%} of the stack's "
+    "loss. The other panels are undecided.",
 )
 def _equivalent(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -96,9 +97,9 @@ def _equivalent(runs: Runs) -> Finding:
     shown_in=("figure_5_4", "figure_5_5"),
     rule_set_after_runs=True,
     verdict="partly",
-    evidence="In Figure 5.4 the ratio is {max[Figure 5.4][CIFAR-10]:.1f} on CIFAR-10. On MNIST it "
-    "is {max[Figure 5.4][MNIST]:.0f}, but that comes from losses near zero. Figure 5.5 agrees, "
-    "although on CIFAR-10 by too little for one seed.",
+    evidence="On CIFAR-10 the ratio is {max[Figure 5.4][CIFAR-10]:.1f} in Figure 5.4 and "
+    "{max[Figure 5.5][CIFAR-10]:.2f} in Figure 5.5. On MNIST it is larger, but comes from losses "
+    "near zero, and Figure 5.5's three seeds scatter too widely to decide.",
 )
 def _fits_better(runs: Runs) -> Finding:
     def rule(found: pd.DataFrame) -> list[Comparison]:
@@ -138,7 +139,7 @@ def _overfits(runs: Runs) -> Finding:
     rule_set_after_runs=True,
     verdict="partly",
     evidence="On CIFAR-10 all losses rise, by at least {min[CIFAR-10]:.2f} times. On MNIST the "
-    "parallel layout's validation loss stays level, at {min[MNIST]:.2f}, and the others rise.",
+    "parallel layout's validation loss has no clear trend, and the others rise.",
 )
 def _grows(runs: Runs) -> Finding:
     def rise(found: pd.DataFrame, column: str) -> float:
